@@ -121,7 +121,7 @@ class CtProblem(Problem):
             self.data - projector.forward(start),
             iterations,
             (0, 1),
-            projector.preconditioner(variance.detach(), self.variance),
+            projector.preconditioner(variance, self.variance),
         )
         return self._to_images(torch.addcmul(start, variance, projector.adjoint(dual)))
 

@@ -3,6 +3,7 @@
 import copy
 import io
 import warnings
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from .networks import HINT_IMAGES, MEMORY, SCAN_FEATURES, SIZE_MULTIPLE, Backbon
 from .recipes import Recipe
 
 FORMAT_VERSION = 1
-_HALF = ".half"
+_HALF, _CRC = ".half", "conrecon.crc32"
 
 
 def describe(modality: str, stage: str, recipe: Recipe | None) -> dict[str, str]:
@@ -73,10 +74,16 @@ def save(network: Backbone | ControlNet, metadata: dict[str, str], path: Path) -
     for node in graph.node:
         node.ClearField("doc_string")
     graph.CopyFrom(helper.make_graph([*nodes, *graph.node], "conrecon", inputs, graph.output, graph.initializer))
-    helper.set_model_props(model, metadata)
     onnx.checker.check_model(model)
+    write(model, metadata, path)
+
+
+def write(model: onnx.ModelProto, metadata: dict[str, str], path: Path) -> None:
+    """The checksum is the last metadata value, and so the file's last eight bytes; it covers all before them."""
+    helper.set_model_props(model, {key: value for key, value in metadata.items() if key != _CRC} | {_CRC: 8 * "0"})
+    covered = model.SerializeToString()[:-8]
     path.parent.mkdir(parents=True, exist_ok=True)
-    onnx.save(model, path)
+    path.write_bytes(covered + f"{zlib.crc32(covered):08x}".encode())
 
 
 def load(network: Backbone | ControlNet, path: Path) -> None:

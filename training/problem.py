@@ -40,10 +40,10 @@ def conjugate_gradients(
     dims: tuple[int, ...],
     precondition: Callable[[Tensor], Tensor] = lambda x: x,
 ) -> Tensor:
-    """Independent systems that each span `dims`. Step sizes carry no gradient, so the result is linear in `target`."""
+    """Independent systems that each span `dims`. Gradients must pass through the step sizes, or training diverges."""
 
     def dot(a: Tensor, b: Tensor) -> Tensor:
-        return (a.detach() * b.detach()).sum(dims, keepdim=True) + 1e-30
+        return (a * b).sum(dims, keepdim=True) + 1e-20
 
     residual, solution = target, torch.zeros_like(target)
     direction = precondition(residual)

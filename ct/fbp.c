@@ -1,0 +1,94 @@
+#include "ct/fbp.h"
+
+#include <math.h>
+
+#include "ct/coverage.h"
+#include "ct/gather.h"
+#include "ct/view_filter.h"
+#include "recon/vectors.h"
+
+const char *const FILTER_NAMES[6] = {"ramp", "shepp-logan", "cosine", "hamming", "hann", NULL};
+
+static double window(FbpFilter filter, double frequency) {
+    double x = M_PI * frequency;
+    switch (filter) {
+    case FILTER_SHEPP_LOGAN:
+        return x > 0 ? sin(x) / x : 1;
+    case FILTER_COSINE:
+        return cos(x);
+    case FILTER_HAMMING:
+        return 0.54 + 0.46 * cos(2 * x);
+    case FILTER_HANN:
+        return 0.5 + 0.5 * cos(2 * x);
+    default:
+        return 1;
+    }
+}
+
+/* Sampled in space, not in frequency, which would shift every value by a constant (Kak and Slaney, chapter 3). */
+static void make_ramp(const CtGeometry *geometry, FbpFilter kind, const ViewFilter *filter) {
+    Complex *kernel = filter->work, *spectrum = kernel + filter->length;
+    kernel[0] = 0.25F;
+    for (int lag = 1; lag < geometry->cells; lag += 2) {
+        double distance = lag;
+        if (geometry->beam == BEAM_FAN_ARC) {
+            double step = geometry->pitch / geometry->source_to_detector;
+            distance = sin(lag * step) / step;
+        }
+        kernel[lag] = kernel[filter->length - lag] = (float)(-1 / (M_PI * M_PI * distance * distance));
+    }
+    fft_forward(filter->fft, kernel, spectrum);
+    for (int i = 0; i < filter->length; i++)
+        filter->response[i] =
+            (float)(crealf(spectrum[i]) * window(kind, view_filter_frequency(filter, i)) / ct_pitch_at_axis(geometry));
+}
+
+/* The straight pieces between neighbouring cells, with cell c at position c + 1 and zeros beyond the ends. */
+static void tabulate(const float *restrict values, int cells, float *restrict offsets, float *restrict slopes) {
+    slopes[0] = values[0];
+    for (int cell = 1; cell < cells; cell++)
+        slopes[cell] = values[cell] - values[cell - 1];
+    slopes[cells] = -values[cells - 1];
+    for (int cell = 1; cell <= cells; cell++)
+        offsets[cell] = values[cell - 1] - slopes[cell] * (float)cell;
+}
+
+bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, const float *sinogram, FbpFilter kind, float *image) {
+    SCRATCH(scratch);
+    int cells = geometry->cells;
+    size_t table_size = gather_table_size(geometry);
+    float *filtered = NEW(&scratch, float, (size_t)views * cells), *tables = NEW(&scratch, float, 2 * table_size * views);
+    float *tilts = NEW(&scratch, float, cells), *slants = NEW(&scratch, float, cells);
+    GatherView *gathered = NEW(&scratch, GatherView, views);
+    Coverage coverage;
+    ViewFilter filter;
+    if (!coverage_find(geometry->beam, angles, views, &scratch, &coverage) || !view_filter_init(&filter, cells, &scratch))
+        return false;
+    for (int cell = 0; cell < cells; cell++) {
+        tilts[cell] = (float)ct_ray_tilt(geometry, cell);
+        slants[cell] = cosf(tilts[cell]) * (geometry->beam == BEAM_PARALLEL || coverage.has_hole ? 1 : 0.5F);
+    }
+#pragma omp parallel for
+    for (int view = 0; view < views; view++) {
+        float *out = filtered + (size_t)view * cells;
+        for (int cell = 0; cell < cells; cell++)
+            out[cell] = sinogram[(size_t)view * cells + cell] * slants[cell] * coverage.shares[view];
+        if (geometry->beam != BEAM_PARALLEL && coverage.has_hole)
+            for (int cell = 0; cell < cells; cell++)
+                out[cell] *= (float)coverage_redundancy(&coverage, angles[view], tilts[cell]);
+    }
+    make_ramp(geometry, kind, &filter);
+    view_filter_apply(&filter, filtered, views);
+
+    PointGrid grid = {geometry, 0, false};
+#pragma omp parallel for
+    for (int view = 0; view < views; view++) {
+        float *table = tables + 2 * table_size * view;
+        tabulate(filtered + (size_t)view * cells, cells, table, table + table_size);
+        gathered[view] = gather_view(grid, angles[view], 1, table);
+    }
+    gather_views(grid, gathered, views, image);
+    for (int row = 0; row < geometry->rows; row++)
+        ct_clear_unmeasured(geometry, row, image + (size_t)row * geometry->columns);
+    return true;
+}

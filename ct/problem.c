@@ -1,0 +1,137 @@
+#include "ct/problem.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "ct/coverage.h"
+#include "ct/projector.h"
+#include "ct/sinogram.h"
+#include "recon/vectors.h"
+
+enum { MAX_GRID = 4096 };
+static const float WATER = 0.5F;   /* in the networks' units */
+static const float TV_WEIGHT = 5;  /* a Laplace prior on the gradient; the noise level weights the data against it */
+static const double TRAINED_DENSE[2] = {0.25, 1.6}; /* the range of a slice's densest tissue, in those units */
+
+typedef struct {
+    Problem problem;
+    int columns, rows;   /* of the pixels, which are the middle of the operator's grid */
+    float hu_per_unit;
+} CtProblem;
+
+static void to_pixels(const Problem *problem, const float *image, float *pixels) {
+    const CtProblem *self = (const CtProblem *)problem;
+    size_t stride = problem->op->columns;
+    image += (problem->op->rows - self->rows) / 2 * stride + (stride - self->columns) / 2;
+    for (int row = 0; row < self->rows; row++)
+        for (int column = 0; column < self->columns; column++)
+            *pixels++ = self->hu_per_unit * image[row * stride + column] - 1000;
+}
+
+static float *list_angles(Readouts views, Arena *arena) {
+    float *angles = NEW(arena, float, views.count);
+    for (int view = 0; angles && view < views.count; view++)
+        angles[view] = views.items[view].angle;
+    return angles;
+}
+
+bool ct_is_undersampled(const CtScan *scan, Readouts views) {
+    SCRATCH(scratch);
+    const CtGeometry *geometry = &scan->geometry;
+    const float *angles = list_angles(views, &scratch);
+    Coverage coverage;
+    return !angles || !coverage_find(geometry->beam, angles, views.count, &scratch, &coverage) ||
+           coverage.distinct < MAX(geometry->columns, geometry->rows) || coverage_is_limited(&coverage, geometry, 0);
+}
+
+/* The data hold the whole object, so the operator's grid must too, even where the header asks for a part of it. */
+static bool enclose(CtGeometry *grid, double radius, Error *error) {
+    int *lengths[2] = {&grid->columns, &grid->rows};
+    for (int axis = 0; axis < 2; axis++) {
+        double missing = radius / grid->pixel[axis] - *lengths[axis] / 2.0;
+        if (missing > 0 && 2 * radius / grid->pixel[axis] > MAX_GRID)
+            return FAIL(error, "the object spans more than %d of reconSpace's pixels", MAX_GRID);
+        if (missing > 0)
+            *lengths[axis] += 2 * round_up((int)missing + 3, 4);
+    }
+    return true;
+}
+
+/* Water is WATER, unless the attenuation scale puts the object outside what the networks saw. */
+static double units_per_mu(const CtScan *scan, const float *attenuation, size_t pixels, float *work) {
+    size_t count = 0;
+    for (size_t i = 0; i < pixels; i += 7)
+        work[count++] = attenuation[i];
+    double units = WATER / scan->mu_water, dense = units * vector_quantile(work, count, 0.99);
+    return dense > 1e-9 && (dense < TRAINED_DENSE[0] / 4 || dense > 2 * TRAINED_DENSE[1])
+               ? units * CLAMP(dense, TRAINED_DENSE[0], TRAINED_DENSE[1]) / dense
+               : units;
+}
+
+/* Scales the sinogram in place into the operator's units. */
+static bool set_measurements(Problem *problem, float *sinogram, CtNoise noise, double scale, bool with_variance) {
+    size_t size = problem->op->data_size;
+    double floor = OPERATOR_ERROR * scale * vector_norm(sinogram, size) / sqrt((double)size) + 1e-6, total = 0;
+    float *variance = with_variance ? NEW(&problem->arena, float, size) : NULL;
+    for (size_t i = 0; variance && i < size; i++) {
+        double deviation = scale * sqrt(ct_noise_variance(noise, sinogram[i]));
+        variance[i] = (float)((deviation + floor) * (deviation + floor));
+        total += deviation * deviation;
+    }
+    vector_scale(sinogram, (float)scale, size);
+    problem->measured = (Measurements){sinogram, variance, (float)(sqrt(total / (double)size) + floor)};
+    return !problem->arena.failed;
+}
+
+static bool build(CtProblem *self, const CtScan *scan, Readouts views, FbpFilter filter, bool direct_only, Error *error) {
+    Problem *problem = &self->problem;
+    Arena *arena = &problem->arena;
+    CtGeometry grid = scan->geometry;
+    float *angles = list_angles(views, arena), *sinogram = NEW(arena, float, (size_t)views.count * grid.cells);
+    Coverage coverage;
+    if (arena->failed || !coverage_find(grid.beam, angles, views.count, arena, &coverage))
+        return OUT_OF_MEMORY(error);
+    for (int view = 0; view < views.count; view++)
+        memcpy(sinogram + (size_t)view * grid.cells, views.items[view].samples, grid.cells * sizeof *sinogram);
+    if (coverage.distinct < 2)
+        return FAIL(error, "all views have the same angle; user_float[0] must hold it, in radians");
+    if (angles_look_like_degrees(angles, sinogram, views.count, grid.cells))
+        return FAIL(error, "the view angles (user_float[0]) look like degrees; they must be radians");
+    CtNoise noise = {0, scan->photons > 0 ? 1 / scan->photons : 0};
+    double radius;
+    if (scan->photons <= 0 && !ct_estimate_noise(sinogram, views.count, grid.cells, &noise))
+        return OUT_OF_MEMORY(error);
+    if (!ct_object_radius(&grid, sinogram, views.count, noise, &radius, error) || !enclose(&grid, radius, error))
+        return false;
+    if (coverage_is_limited(&coverage, &grid, radius))
+        problem->warning = "the views span less than half a turn plus the fan: edges along the missing directions are not measured";
+
+    size_t pixels = (size_t)grid.columns * grid.rows;
+    float *image = problem->backprojection = NEW(arena, float, pixels), *work = NEW(arena, float, pixels / 7 + 1);
+    problem->direct = NEW(arena, float, (size_t)self->columns * self->rows);
+    problem->op = ct_projector_create(&grid, angles, views.count, arena);
+    if (!problem->op || !ct_fbp(&grid, angles, views.count, sinogram, filter, image))
+        return OUT_OF_MEMORY(error);
+    double units = units_per_mu(scan, image, pixels, work);
+    if (!set_measurements(problem, sinogram, noise, units / ct_length_unit(&grid), !direct_only))
+        return OUT_OF_MEMORY(error);
+    vector_scale(image, (float)units, pixels);
+    self->hu_per_unit = (float)(1000 / (units * scan->mu_water));
+    problem->density = (float)coverage.distinct / (float)MAX(grid.columns, grid.rows);
+    problem->tv_weight = TV_WEIGHT;
+    problem->to_pixels = to_pixels;
+    to_pixels(problem, image, problem->direct);
+    problem->direct_residual = direct_only ? problem_residual(problem, image) : 0;
+    return true;
+}
+
+Problem *ct_problem_create(const CtScan *scan, Readouts views, FbpFilter filter, bool direct_only, Error *error) {
+    Arena arena = {0};
+    CtProblem *self = NEW(&arena, CtProblem, 1);
+    if (self)
+        *self = (CtProblem){.problem.arena = arena, .columns = scan->geometry.columns, .rows = scan->geometry.rows};
+    if (self ? build(self, scan, views, filter, direct_only, error) : OUT_OF_MEMORY(error))
+        return &self->problem;
+    problem_free((Problem *)self);
+    return NULL;
+}

@@ -1,0 +1,36 @@
+#include "ct/view_filter.h"
+
+#include <omp.h>
+#include <string.h>
+
+bool view_filter_init(ViewFilter *filter, int cells, Arena *arena) {
+    *filter = (ViewFilter){.cells = cells, .length = 16, .threads = omp_get_max_threads()};
+    while (filter->length < 2 * cells)
+        filter->length *= 2;
+    filter->response = NEW(arena, float, filter->length);
+    filter->work = NEW(arena, Complex, (size_t)filter->threads * 2 * filter->length);
+    filter->fft = fft_plan(filter->length);
+    return filter->fft && !arena->failed;
+}
+
+void view_filter_apply(const ViewFilter *filter, float *sinogram, int views) {
+    int cells = filter->cells, length = filter->length;
+    /* The response is real, so two views travel as the parts of one complex row. */
+#pragma omp parallel for num_threads(filter->threads)
+    for (int view = 0; view < views; view += 2) {
+        Complex *row = filter->work + (size_t)omp_get_thread_num() * 2 * length, *spectrum = row + length;
+        float *first = sinogram + (size_t)view * cells, *second = view + 1 < views ? first + cells : first;
+        for (int cell = 0; cell < cells; cell++)
+            row[cell] = __builtin_complex(first[cell], second[cell]);
+        memset(row + cells, 0, (length - cells) * sizeof *row);
+        fft_forward(filter->fft, row, spectrum);
+        for (int i = 0; i < length; i++)
+            spectrum[i] *= filter->response[i];
+        fft_inverse(filter->fft, spectrum, row);
+        float scale = 1 / (float)length;
+        for (int cell = 0; cell < cells; cell++)
+            second[cell] = scale * cimagf(row[cell]);
+        for (int cell = 0; cell < cells; cell++)
+            first[cell] = scale * crealf(row[cell]);
+    }
+}

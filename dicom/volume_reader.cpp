@@ -1,0 +1,130 @@
+#include "dicom/volume_reader.h"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <itkGDCMImageIO.h>
+#include <itkGDCMSeriesFileNames.h>
+#include <itkImageFileReader.h>
+#include <itkMetaDataObject.h>
+#include <itkMetaImageIO.h>
+#include <itkNiftiImageIO.h>
+#include <stdexcept>
+
+namespace {
+
+using Image = itk::Image<float, 3>;
+using Names = std::vector<std::string>;
+
+constexpr double MAX_VOXELS = 1 << 30;
+
+Names series_files(const std::string &folder) {
+    auto finder = itk::GDCMSeriesFileNames::New();
+    finder->SetDirectory(folder);
+    Names series = finder->GetSeriesUIDs();
+    if (series.size() != 1)
+        throw std::runtime_error("the folder holds " + std::to_string(series.size()) + " DICOM series, not one");
+    return finder->GetFileNames(series[0]);
+}
+
+itk::ImageIOBase::Pointer open_format(const std::string &path) {
+    for (const itk::ImageIOBase::Pointer &io : std::initializer_list<itk::ImageIOBase::Pointer>{
+             itk::NiftiImageIO::New().GetPointer(), itk::MetaImageIO::New().GetPointer(), itk::GDCMImageIO::New().GetPointer()}) {
+        if (!io->CanReadFile(path.c_str()))
+            continue;
+        io->SetFileName(path);
+        io->ReadImageInformation();
+        if (io->GetNumberOfComponents() != 1)
+            throw std::runtime_error("colour and vector images are not supported");
+        if (io->GetNumberOfDimensions() > 3 && io->GetDimensions(3) > 1)
+            throw std::runtime_error("images of more than three dimensions are not supported");
+        return io;
+    }
+    throw std::runtime_error("it is not a DICOM, NIfTI or MetaImage file");
+}
+
+Modality modality_of(const itk::ImageIOBase &io) {
+    std::string modality;
+    itk::ExposeMetaData(io.GetMetaDataDictionary(), "0008|0060", modality);
+    return modality == "CT" ? MODALITY_CT : modality == "MR" ? MODALITY_MRI : MODALITY_UNKNOWN;
+}
+
+// Viewers expect an image axis to run to the patient's left, back or feet.
+bool runs_backwards(const Image &image, unsigned axis) {
+    const auto &direction = image.GetDirection();
+    unsigned main = 0;
+    for (unsigned i = 1; i < 3; i++)
+        main = std::abs(direction[i][axis]) > std::abs(direction[main][axis]) ? i : main;
+    return (direction[main][axis] < 0) != (main == 2);
+}
+
+void append_slices(const Image &image, Volume &volume) {
+    bool flip[2] = {runs_backwards(image, 0), runs_backwards(image, 1)};
+    for (long slice = 0; slice < static_cast<long>(image.GetLargestPossibleRegion().GetSize(2)); slice++) {
+        auto index = [&](long column, long row) {
+            return Image::IndexType{{flip[0] ? volume.columns - 1 - column : column, flip[1] ? volume.rows - 1 - row : row, slice}};
+        };
+        Frame &frame = volume.frames[volume.slices];
+        Image::PointType corner;
+        image.TransformIndexToPhysicalPoint(index(0, 0), corner);
+        for (unsigned axis = 0; axis < 3; axis++) {
+            frame.corner[axis] = corner[axis];
+            frame.across[axis] = image.GetDirection()[axis][0] * (flip[0] ? -1 : 1);
+            frame.down[axis] = image.GetDirection()[axis][1] * (flip[1] ? -1 : 1);
+        }
+        frame_set_normal(&frame);
+        float *out = volume_slice(&volume, volume.slices++);
+        for (long row = 0; row < volume.rows; row++)
+            for (long column = 0; column < volume.columns; column++)
+                *out++ = image.GetPixel(index(column, row));
+    }
+}
+
+// File by file, so that each slice keeps its own position where a series is unevenly spaced.
+void read(const std::string &path, Arena *arena, Volume &volume) {
+    if (!std::filesystem::exists(path))
+        throw std::runtime_error("No such file or directory");
+    Names names = std::filesystem::is_directory(path) ? series_files(path) : Names{path};
+    Image::SizeType first{};
+    for (const std::string &name : names) {
+        auto reader = itk::ImageFileReader<Image>::New();
+        auto io = open_format(name);
+        reader->SetImageIO(io);
+        reader->SetFileName(name);
+        reader->UpdateOutputInformation();
+        const Image &image = *reader->GetOutput();
+        Image::SizeType size = image.GetLargestPossibleRegion().GetSize();
+        if (&name == names.data()) {
+            first = size;
+            size_t slices = size[2] * names.size();
+            if (static_cast<double>(size[0]) * static_cast<double>(size[1]) * static_cast<double>(slices) > MAX_VOXELS)
+                throw std::runtime_error("it has more than 2^30 voxels");
+            volume = {modality_of(*io), static_cast<int>(size[0]), static_cast<int>(size[1]), 0,
+                      {image.GetSpacing()[0], image.GetSpacing()[1]}, image.GetSpacing()[2],
+                      NEW(arena, Frame, slices), NEW(arena, float, size[0] * size[1] * slices)};
+            std::string thickness;
+            if (itk::ExposeMetaData(io->GetMetaDataDictionary(), "0018|0050", thickness) && !thickness.empty())
+                volume.thickness = std::strtod(thickness.c_str(), nullptr);
+        }
+        if (arena->failed)
+            throw std::bad_alloc();
+        if (size != first)
+            throw std::runtime_error("the images of the series differ in size");
+        reader->Update();
+        append_slices(image, volume);
+    }
+}
+
+} // namespace
+
+bool volume_read(const char *path, Arena *arena, Volume *volume, Error *error) {
+    try {
+        itk::Object::GlobalWarningDisplayOff();
+        read(path, arena, *volume);
+        return true;
+    } catch (const itk::ExceptionObject &failure) {
+        return FAIL(error, "%s: %s", path, failure.GetDescription());
+    } catch (const std::exception &failure) {
+        return FAIL(error, "%s: %s", path, failure.what());
+    }
+}

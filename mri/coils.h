@@ -1,0 +1,17 @@
+/* Noise whitening and coil compression. */
+#pragma once
+
+#include "mri/lines.h"
+
+typedef struct {
+    const float *samples; /* [coils][count][2] */
+    int count;
+    float variance_ratio; /* of an imaging sample's noise to this readout's */
+} NoiseReadout;
+
+/* Sets the scan's whitener, colourer and noise; leaves them unset where the readouts are too few or hold no noise.
+ * False when memory runs out. */
+bool coils_whiten(MriScan *scan, const NoiseReadout *readouts, int count, Arena *arena);
+
+/* The matrix [kept][lines->coils] onto the strongest combinations of coils, or NULL. */
+const Complex *coils_compress(const Lines *lines, int kept, Arena *arena);

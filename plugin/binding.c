@@ -1,0 +1,81 @@
+/* Flat functions for training/binding.py, through which the training code, the tests and the studies reach the
+ * operators and the engine. Not installed, and not a stable interface. */
+#include <string.h>
+
+#include "plugin/mrd_file.h"
+#include "plugin/session.h"
+#include "recon/engine.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+EXPORTED Scan *binding_scan(const char *path, int size[3], Error *error) {
+    Scan *scan = mrd_read(path, error);
+    if (scan)
+        memcpy(size, (int[]){scan->slice_count, scan->header.grid.rows, scan->header.grid.columns}, 3 * sizeof *size);
+    return scan;
+}
+
+EXPORTED void binding_scan_free(Scan *scan) { scan_free(scan); }
+
+/* `facts` gets the rows, columns, channels, data size, noise and density. */
+EXPORTED Problem *binding_problem(const Scan *scan, int slice, double facts[6], const float **data, Error *error) {
+    Problem *problem = scan_problem(scan, scan_readouts(scan, slice), FILTER_RAMP, false, error);
+    if (problem) {
+        const Operator *op = problem->op;
+        memcpy(facts, (double[]){op->rows, op->columns, op->channels, (double)op->data_size, problem->measured.noise, problem->density},
+               6 * sizeof *facts);
+        *data = problem->measured.data;
+    }
+    return problem;
+}
+
+EXPORTED void binding_problem_free(Problem *problem) { problem_free(problem); }
+
+EXPORTED void binding_forward(const Problem *problem, const float *image, float *data) {
+    problem->op->methods->forward(problem->op, image, data);
+}
+
+EXPORTED void binding_adjoint(const Problem *problem, const float *data, float *image) {
+    problem->op->methods->adjoint(problem->op, data, image);
+}
+
+EXPORTED bool binding_solve(const Problem *problem, const float *spread, int iterations, float *image) {
+    return problem->op->methods->solve(problem->op, &problem->measured, spread, iterations, image);
+}
+
+EXPORTED bool binding_fbp(const Scan *scan, const float *angles, int views, const float *sinogram, float *image) {
+    return ct_fbp(&scan->header.ct.geometry, angles, views, sinogram, FILTER_RAMP, image);
+}
+
+/* Series 2 without samples, and with the hard step optional. */
+EXPORTED bool binding_cosign(const Scan *scan, const char *model_path, int steps, float guidance, bool hard_step, float *pixels, Error *error) {
+    Model *model = model_load(model_path, error);
+    Settings settings = {.method = METHOD_COSIGN, .model = model, .cosign = {steps, guidance, !hard_step}};
+    Result *result = model ? session_reconstruct(scan, &settings, error) : NULL;
+    bool done = result;
+    if (done)
+        memcpy(pixels, result->image.values, result->image.slices * volume_slice_size(&result->image) * sizeof *pixels);
+    result_free(result);
+    model_free(model);
+    return done;
+}
+
+/* `take` is called with each output, after `runs` evaluations. */
+EXPORTED bool binding_network(const char *path, const Shape *shapes, const float *const *inputs, int runs,
+                              void (*take)(const Shape *shape, const float *values), Error *error) {
+    Graph *graph = graph_load(path, error);
+    Engine *engine = graph ? engine_plan(graph, shapes, error) : NULL;
+    bool done = engine;
+    for (int i = 0; done && i < graph->input_count; i++)
+        memcpy(engine_input(engine, i), inputs[i], sizeof(float) * shapes[i].channels * shapes[i].rows * shapes[i].columns);
+    for (int run = 0; done && run < runs; run++)
+        done = engine_run(engine, error);
+    for (int i = 0; done && i < graph->output_count; i++) {
+        Shape shape;
+        const float *values = engine_output(engine, i, &shape);
+        take(&shape, values);
+    }
+    engine_free(engine);
+    graph_free(graph);
+    return done;
+}

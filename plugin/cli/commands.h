@@ -1,0 +1,5 @@
+#pragma once
+
+#include "plugin/cli/options.h"
+
+extern const Command RECON_COMMAND, INFO_COMMAND, SIMULATE_COMMAND;

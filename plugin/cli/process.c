@@ -1,0 +1,114 @@
+#include "plugin/cli/process.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "plugin/cli/options.h"
+#include "plugin/mrd_file.h"
+#include "recon/files.h"
+
+/* Processor time that reading may take: over twenty times what a sound file needs. */
+enum { READ_SECONDS = 10, READ_BYTES_A_SECOND = 1 << 20 };
+
+static atomic_int holding, interrupted;
+static _Thread_local volatile sig_atomic_t reading;
+
+static void say_and_exit(const char *message) {
+    (void)!write(STDERR_FILENO, message, strlen(message));
+    _exit(EXIT_FAILED);
+}
+
+static void on_interrupt(int signal) {
+    (void)signal;
+    interrupted = 1;
+    if (!holding)
+        say_and_exit("conrecon: interrupted\n");
+}
+
+static void on_fault(int signal) {
+    say_and_exit(reading || signal == SIGVTALRM ? "conrecon: the input file is damaged: HDF5 cannot get through it\n"
+                                                : "conrecon: internal error; please report it with the input that caused it\n");
+}
+
+static void handle(const int *signals, int count, void (*handler)(int)) {
+    for (int i = 0; i < count; i++) {
+        struct sigaction before;
+        sigaction(signals[i], NULL, &before);
+        if (before.sa_handler == SIG_DFL) /* nohup and the sanitizers keep theirs */
+            sigaction(signals[i], &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK | SA_RESTART}, NULL);
+    }
+}
+
+void process_start(void) {
+    static char fault_stack[1 << 16];
+    static const int INTERRUPTS[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXCPU}, IGNORED[] = {SIGPIPE, SIGXFSZ};
+    static const int FAULTS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGVTALRM};
+    stack_t before;
+    if (sigaltstack(NULL, &before) == 0 && before.ss_flags & SS_DISABLE)
+        sigaltstack(&(stack_t){.ss_sp = fault_stack, .ss_size = sizeof fault_stack}, NULL);
+    handle(INTERRUPTS, COUNT(INTERRUPTS), on_interrupt);
+    handle(FAULTS, COUNT(FAULTS), on_fault);
+    handle(IGNORED, COUNT(IGNORED), SIG_IGN);
+}
+
+void process_hold_interrupts(bool hold) {
+    holding += hold ? 1 : -1;
+    if (interrupted)
+        on_interrupt(0);
+}
+
+int process_fail(const Error *error) {
+    fprintf(stderr, "%sconrecon: %s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", error->message);
+    return EXIT_FAILED;
+}
+
+void process_print_warnings(const Warnings *warnings) {
+    for (int i = 0; i < warnings->count; i++)
+        fprintf(stderr, "conrecon: warning: %s\n", warnings->texts[i]);
+}
+
+void process_show_progress(void *context, int done, int total) {
+    if (isatty(STDERR_FILENO))
+        fprintf(stderr, "\r\033[K%d of %d %s%s", done, total, (const char *)context, done == total ? "\r\033[K" : "");
+}
+
+const char *process_shipped_file(Arena *arena, const char *name) {
+    char program[PATH_MAX];
+    char *slash = realpath("/proc/self/exe", program) ? strrchr(program, '/') : NULL;
+    if (!slash)
+        return name;
+    *slash = 0;
+    const char *folders[] = {CONRECON_INSTALLED_DATA, CONRECON_INSTALLED_MODULES, "."}, *path = NULL;
+    for (int i = 0; i < COUNT(folders) && (!path || access(path, F_OK)); i++)
+        path = arena_print(arena, "%s/%s/%s", program, folders[i], name);
+    return path ? path : name;
+}
+
+Scan *process_read_scan(const char *path, Error *error) {
+    size_t bytes = 0;
+    timer_t timer;
+    file_size(path, &bytes, error);
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGVTALRM};
+    bool timed = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0;
+    if (timed)
+        timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = READ_SECONDS + (time_t)(bytes / READ_BYTES_A_SECOND)}, NULL);
+    reading = 1;
+    Scan *scan = mrd_read(path, error);
+    reading = 0;
+    if (timed)
+        timer_delete(timer);
+    return scan;
+}
+
+Model *process_load_model(const char *path, Modality modality, Error *error) {
+    SCRATCH(scratch);
+    char name[64];
+    snprintf(name, sizeof name, "models/%s-cosign.onnx", MODALITY_NAMES[modality]);
+    return model_load(path ? path : process_shipped_file(&scratch, name), error);
+}

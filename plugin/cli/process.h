@@ -1,0 +1,27 @@
+/* What the program, unlike the library, may do: print, handle signals, and look beside its own file. */
+#pragma once
+
+#include "plugin/session.h"
+
+/* From here on, every signal that can be caught ends the program with status 1 and a message. */
+void process_start(void);
+
+/* While held, an interrupt waits, so that it cannot leave output half written. */
+void process_hold_interrupts(bool hold);
+
+/* Prints the cause and returns EXIT_FAILED. */
+int process_fail(const Error *error);
+
+void process_print_warnings(const Warnings *warnings);
+
+/* Settings.progress; `context` is the word for what is counted. Prints only to a terminal. */
+void process_show_progress(void *context, int done, int total);
+
+/* A file that ships with the program, in the build folder or installed. */
+const char *process_shipped_file(Arena *arena, const char *name);
+
+/* mrd_read, with a message of its own should HDF5 crash or spin on a damaged file. */
+Scan *process_read_scan(const char *path, Error *error);
+
+/* The model at `path`, or without one the modality's shipped model. */
+Model *process_load_model(const char *path, Modality modality, Error *error);

@@ -1,0 +1,24 @@
+/* Output that appears whole or not at all: it is written in a hidden folder, then renamed into place. */
+#pragma once
+
+#include "recon/arena.h"
+#include "recon/error.h"
+
+typedef struct {
+    Arena arena;
+    const char *folder, *hidden;
+} Staging;
+
+/* Makes the folder and its parents, and checks that it can be written and holds none of `names`. */
+bool staging_check(const char *folder, const char *const *names, bool overwrite, Error *error);
+
+bool staging_open(Staging *staging, const char *folder, Error *error);
+
+/* Where to write an entry. Lives until staging_close. */
+const char *staging_path(Staging *staging, const char *name);
+
+/* Moves those of `names` that were written into the folder, in that order. With `overwrite`, all old ones go. */
+bool staging_commit(Staging *staging, const char *const *names, bool overwrite, Error *error);
+
+/* Removes whatever was not committed. */
+void staging_close(Staging *staging);

@@ -1,0 +1,57 @@
+#include "recon/arena.h"
+
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { ALIGNMENT = 64, SLACK = 160 };
+
+struct ArenaBlock {
+    struct ArenaBlock *previous;
+};
+
+void *arena_allocate(Arena *arena, size_t count, size_t size) {
+    struct ArenaBlock *block = NULL;
+    if (size == 0 || count <= PTRDIFF_MAX / 2 / size)
+        block = calloc(1, sizeof *block + ALIGNMENT + count * size + SLACK);
+    if (!block) {
+        arena->failed = true;
+        return NULL;
+    }
+    block->previous = arena->last;
+    arena->last = block;
+    char *start = (char *)(block + 1);
+    return start + (-(uintptr_t)start & (ALIGNMENT - 1));
+}
+
+void *arena_copy(Arena *arena, const void *source, size_t count, size_t size) {
+    void *copy = arena_allocate(arena, count, size);
+    return copy && count ? memcpy(copy, source, count * size) : copy;
+}
+
+char *arena_print(Arena *arena, const char *format, ...) {
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        arena->failed = true;
+        return NULL;
+    }
+    char *copy = arena_copy(arena, text, (size_t)length + 1, 1);
+    free(text);
+    return copy;
+}
+
+void arena_free(Arena *arena) {
+    struct ArenaBlock *block = arena->last;
+    *arena = (Arena){0};
+    while (block) {
+        struct ArenaBlock *previous = block->previous;
+        free(block);
+        block = previous;
+    }
+}

@@ -1,0 +1,232 @@
+#include "recon/cosign.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "recon/engine.h"
+#include "recon/tv.h"
+#include "recon/vectors.h"
+
+/* Training fixes these. */
+static const float DATA_DEVIATION = 0.5F, HINT_SPREAD = 0.3F, RENOISE_SPREAD = 0.03F;
+static const float CORRECTION_GAIN = 4, SPREAD_OVER_LEVEL = 0.3F;
+enum { HINT_ITERATIONS = 8, HINT_IMAGES = 3 };
+enum { IN_IMAGE, IN_LEVEL, IN_HINTS, IN_SCAN, IN_MEMORY, IN_GUIDANCE, INPUTS };
+enum { OUT_IMAGE, OUT_TRUST, OUT_MEMORY, OUTPUTS };
+
+static const double CONSISTENCY_AIM = 1.3; /* noise levels */
+
+struct Cosign {
+    const Model *model;
+    CosignSettings settings;
+
+    Arena arena; /* the rest, for images of `shape` */
+    Engine *engine;
+    Shape shape, padded;
+    size_t size, memory_size;
+    const float *outputs[OUTPUTS];
+    float *hint, *estimate, *correction, *noisy, *result, *trial, *spread;
+};
+
+Cosign *cosign_create(const Model *model, CosignSettings settings) {
+    Cosign *cosign = calloc(1, sizeof *cosign);
+    if (cosign)
+        *cosign = (Cosign){.model = model, .settings = settings};
+    return cosign;
+}
+
+static void drop_plan(Cosign *cosign) {
+    engine_free(cosign->engine);
+    arena_free(&cosign->arena);
+    *cosign = (Cosign){.model = cosign->model, .settings = cosign->settings};
+}
+
+void cosign_free(Cosign *cosign) {
+    if (cosign)
+        drop_plan(cosign);
+    free(cosign);
+}
+
+static bool same_shape(Shape a, Shape b) { return a.channels == b.channels && a.rows == b.rows && a.columns == b.columns; }
+
+static bool plan(Cosign *cosign, const Operator *op, Error *error) {
+    Shape shape = {op->channels, op->rows, op->columns};
+    if (same_shape(shape, cosign->shape))
+        return true;
+    drop_plan(cosign);
+    const Graph *graph = cosign->model->graph;
+    int rows = round_up(op->rows, cosign->model->size_multiple), columns = round_up(op->columns, cosign->model->size_multiple);
+    Shape padded = {op->channels, rows, columns};
+    Shape memory = {(int)graph->tensors[graph->inputs[IN_MEMORY]].dims[1], rows / 2, columns / 2};
+    Shape inputs[INPUTS] = {padded, {1, 1, 1}, {HINT_IMAGES * op->channels, rows, columns}, {2, 1, 1}, memory, {1, 1, 1}};
+    if (!(cosign->engine = engine_plan(graph, inputs, error)))
+        return false;
+    Shape expected[OUTPUTS] = {padded, {1, rows, columns}, memory}, found;
+    for (int i = 0; i < OUTPUTS; i++) {
+        cosign->outputs[i] = engine_output(cosign->engine, i, &found);
+        if (!same_shape(found, expected[i]))
+            return FAIL(error, "output %d of the model has the wrong shape", i);
+    }
+    cosign->size = operator_image_size(op);
+    cosign->memory_size = (size_t)memory.channels * memory.rows * memory.columns;
+    float **images[] = {&cosign->hint,   &cosign->estimate, &cosign->correction, &cosign->noisy,
+                        &cosign->result, &cosign->trial,    &cosign->spread};
+    for (int i = 0; i < COUNT(images); i++)
+        *images[i] = NEW(&cosign->arena, float, cosign->size);
+    if (cosign->arena.failed)
+        return OUT_OF_MEMORY(error);
+    cosign->shape = shape;
+    cosign->padded = padded;
+    return true;
+}
+
+static void copy_image(const Cosign *cosign, float *target, const float *source) {
+    memcpy(target, source, cosign->size * sizeof *target);
+}
+
+static float input_scale(float level) { return 1 / hypotf(level, DATA_DEVIATION); }
+
+/* Shows the network `noisy` at this level, beside the hint, `estimate` and the last correction. */
+static bool evaluate(Cosign *cosign, const Problem *problem, const float *estimate, float level, Error *error) {
+    Engine *engine = cosign->engine;
+    float *image = engine_input(engine, IN_IMAGE), *hints = engine_input(engine, IN_HINTS), scale = input_scale(level);
+    int channels = cosign->shape.channels, columns = cosign->shape.columns;
+#pragma omp parallel for
+    for (int row = 0; row < cosign->shape.rows; row++)
+        for (int column = 0; column < columns; column++) {
+            size_t from = ((size_t)row * columns + column) * channels;
+            size_t to = ((size_t)row * cosign->padded.columns + column) * channels;
+            for (int c = 0; c < channels; c++) {
+                float *stack = hints + HINT_IMAGES * to + c;
+                image[to + c] = scale * cosign->noisy[from + c];
+                stack[0] = cosign->hint[from + c];
+                stack[channels] = estimate[from + c];
+                stack[channels + channels] = CORRECTION_GAIN * cosign->correction[from + c];
+            }
+        }
+    *engine_input(engine, IN_LEVEL) = logf(level) / 2;
+    *engine_input(engine, IN_GUIDANCE) = cosign->settings.guidance;
+    /* Beyond the range of training, the nearest trained value is the safer one. */
+    engine_input(engine, IN_SCAN)[0] = logf(CLAMP(problem->measured.noise, 1e-3F, 1)) / 2 + 2;
+    engine_input(engine, IN_SCAN)[1] = logf(CLAMP(problem->density, 0.025F, 1)) + 2;
+    return engine_run(engine, error);
+}
+
+/* out = skip * base + gain * the network's image; `spread` gets what its trust means at this gain. */
+static void propose(Cosign *cosign, float skip, const float *base, float gain, float *out) {
+    size_t channels = cosign->shape.channels, columns = cosign->shape.columns;
+#pragma omp parallel for
+    for (int row = 0; row < cosign->shape.rows; row++) {
+        size_t start = row * columns, padded_start = (size_t)row * cosign->padded.columns;
+        const float *output = cosign->outputs[OUT_IMAGE] + padded_start * channels;
+        const float *trust = cosign->outputs[OUT_TRUST] + padded_start;
+        for (size_t i = 0; i < columns * channels; i++)
+            out[start * channels + i] = skip * base[start * channels + i] + gain * output[i];
+        for (size_t i = 0; i < columns; i++) {
+            float root = trust[i] / 2 + sqrtf(1 + trust[i] * trust[i] / 4);
+            cosign->spread[start + i] = SPREAD_OVER_LEVEL * gain * MAX(root * root, 1e-6F);
+        }
+    }
+}
+
+static bool hard_step(Cosign *cosign, const Problem *problem, float *image, Error *error) {
+    Operator *op = problem->op;
+    return cosign->settings.skip_hard_step ||
+           op->methods->solve(op, &problem->measured, cosign->spread, cosign->model->solver_iterations, image) ||
+           OUT_OF_MEMORY(error);
+}
+
+/* The paper's sampler. */
+static bool run_renoising(Cosign *cosign, const Problem *problem, Random random, Error *error) {
+    copy_image(cosign, cosign->result, cosign->hint);
+    for (int step = 0; step < cosign->settings.steps; step++) {
+        float level = cosign->model->levels[step], skip_root = DATA_DEVIATION * input_scale(level);
+        copy_image(cosign, cosign->noisy, cosign->result);
+        random_add_noise(random_split(random, step), level, cosign->noisy, cosign->size);
+        if (!evaluate(cosign, problem, cosign->hint, level, error))
+            return false;
+        propose(cosign, skip_root * skip_root, cosign->noisy, level * skip_root, cosign->result);
+        vector_fill(cosign->spread, RENOISE_SPREAD, cosign->size);
+        if (!hard_step(cosign, problem, cosign->result, error))
+            return false;
+    }
+    return true;
+}
+
+static bool run_refining(Cosign *cosign, const Problem *problem, Error *error) {
+    float *estimate = cosign->estimate, *correction = cosign->correction;
+    copy_image(cosign, estimate, cosign->hint);
+    for (int step = 0; step < cosign->settings.steps; step++) {
+        float level = cosign->model->levels[step];
+        copy_image(cosign, cosign->noisy, estimate);
+        if (!evaluate(cosign, problem, estimate, level, error))
+            return false;
+        propose(cosign, 1, estimate, level, estimate);
+        copy_image(cosign, correction, estimate);
+        if (!hard_step(cosign, problem, estimate, error))
+            return false;
+        for (size_t i = 0; i < cosign->size; i++)
+            correction[i] = (estimate[i] - correction[i]) / level;
+        memcpy(engine_input(cosign->engine, IN_MEMORY), cosign->outputs[OUT_MEMORY], cosign->memory_size * sizeof(float));
+    }
+    copy_image(cosign, cosign->result, estimate);
+    return true;
+}
+
+/* The network chose how far each hard step could go. Whatever it chose, the result must fit the data: this repeats
+ * the step, trusting the image less each time, for as long as that brings the residual down. */
+static const float *finish(Cosign *cosign, const Problem *problem, Error *error) {
+    if (!vector_is_finite(cosign->result, cosign->size)) {
+        error_set(error, "the model gave NaN or infinity");
+        return NULL;
+    }
+    if (cosign->settings.skip_hard_step)
+        return cosign->result;
+    double aim = CONSISTENCY_AIM * problem_noise_level(problem), residual = problem_residual(problem, cosign->result);
+    for (int attempt = 0; attempt < 8 && residual > aim; attempt++) {
+        copy_image(cosign, cosign->trial, cosign->result);
+        if (!problem_solve(problem, ldexpf(0.005F, attempt), 10, cosign->trial)) {
+            error_set(error, "out of memory");
+            return NULL;
+        }
+        double lower = problem_residual(problem, cosign->trial);
+        if (lower < 0.97 * residual) {
+            copy_image(cosign, cosign->result, cosign->trial);
+            residual = lower;
+        }
+    }
+    return cosign->result;
+}
+
+static bool make_hint(Cosign *cosign, const Problem *problem) {
+    if (cosign->model->hint == HINT_TV)
+        return tv_reconstruct(problem, cosign->hint);
+    if (cosign->model->hint == HINT_BACKPROJECTION) {
+        copy_image(cosign, cosign->hint, problem->backprojection);
+        return true;
+    }
+    vector_fill(cosign->hint, 0, cosign->size);
+    return problem_solve(problem, HINT_SPREAD, HINT_ITERATIONS, cosign->hint);
+}
+
+const float *cosign_estimate(Cosign *cosign, const Problem *problem, Random random, Error *error) {
+    if (!plan(cosign, problem->op, error) || !(make_hint(cosign, problem) || OUT_OF_MEMORY(error)))
+        return NULL;
+    vector_fill(cosign->correction, 0, cosign->size);
+    vector_fill(engine_input(cosign->engine, IN_MEMORY), 0, cosign->memory_size);
+    bool done = cosign->model->renoise ? run_renoising(cosign, problem, random, error) : run_refining(cosign, problem, error);
+    return done ? finish(cosign, problem, error) : NULL;
+}
+
+const float *cosign_sample(Cosign *cosign, const Problem *problem, Random random, Error *error) {
+    const Model *model = cosign->model;
+    if (model->renoise)
+        return run_renoising(cosign, problem, random, error) ? finish(cosign, problem, error) : NULL;
+    copy_image(cosign, cosign->noisy, cosign->estimate);
+    random_add_noise(random, model->sample_level, cosign->noisy, cosign->size);
+    if (!evaluate(cosign, problem, cosign->estimate, model->sample_level, error))
+        return NULL;
+    propose(cosign, 1, cosign->estimate, model->levels[model->steps - 1], cosign->result);
+    return hard_step(cosign, problem, cosign->result, error) ? finish(cosign, problem, error) : NULL;
+}

@@ -1,0 +1,25 @@
+#include "recon/cpu.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *const CPU_PATH_NAMES[4] = {"plain", "avx2", "avx512", "avx512-bf16"};
+
+static CpuPath best_path(void) {
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+        return __builtin_cpu_supports("avx512bf16") ? CPU_AVX512_BF16 : CPU_AVX512;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return CPU_AVX2;
+#endif
+    return CPU_PLAIN;
+}
+
+CpuPath cpu_path(void) {
+    const char *limit = getenv("CONRECON_CPU");
+    CpuPath best = best_path();
+    for (CpuPath path = CPU_PLAIN; limit && path < best; path++)
+        if (strcmp(limit, CPU_PATH_NAMES[path]) == 0)
+            return path;
+    return best;
+}

@@ -1,0 +1,21 @@
+/* Runs a Graph on oneDNN: plan once for a set of input shapes, then run many times. An engine serves one thread.
+ * Arrays are [rows][columns][channels] floats. Inner layers use bf16 where cpu_path() says the processor has it. */
+#pragma once
+
+#include "recon/graph.h"
+
+typedef struct {
+    int channels, rows, columns;
+} Shape;
+
+typedef struct Engine Engine;
+
+/* One shape for each input of the graph, which must outlive the engine. */
+Engine *engine_plan(const Graph *graph, const Shape *inputs, Error *error);
+void engine_free(Engine *engine);
+
+/* The engine's own arrays, at fixed addresses. Inputs start as zeros and keep their values across runs. */
+float *engine_input(Engine *engine, int index);
+const float *engine_output(const Engine *engine, int index, Shape *shape);
+
+bool engine_run(Engine *engine, Error *error);

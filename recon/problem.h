@@ -1,0 +1,54 @@
+/* One slice, ready to reconstruct. ct/ and mri/ make these; training/problem.py is the twin.
+ *
+ * The operator works in the networks' units, where tissue lies between 0.5 and 1, on a grid of its own.
+ * "Pixels" are what the user gets: the header's matrix, in HU or in the receiver's units. */
+#pragma once
+
+#include "recon/arena.h"
+#include "recon/error.h"
+#include "recon/operator.h"
+
+/* The floor on the noise level, as a share of the data's root mean square. */
+#define OPERATOR_ERROR 0.002
+
+/* One CT view or one k-space line. */
+typedef struct {
+    const float *samples; /* CT: [columns]; MRI: [coils][samples][2] */
+    int step;             /* kspace_encode_step_1 */
+    float angle;          /* CT, in radians */
+    bool imaging, calibration;
+} Readout;
+
+typedef struct {
+    const Readout *items;
+    int count;
+} Readouts;
+
+typedef struct Problem Problem;
+
+struct Problem {
+    Arena arena; /* owns the problem and all that it points to */
+
+    float *direct;          /* pixels */
+    double direct_residual; /* |Ax - y| / |y|; set where only the direct image was asked for */
+    const char *warning;    /* static text, or NULL */
+
+    /* Where only the direct image was asked for, the rest may be unset. */
+    Operator *op;
+    Measurements measured;
+    float density;         /* views or lines for each pixel across the image */
+    float *backprojection; /* an image: FBP, or the zero-filled one */
+    float tv_weight;
+    void (*to_pixels)(const Problem *self, const float *image, float *pixels);
+};
+
+void problem_free(Problem *problem);
+
+/* |Ax - y| / |y|, or NaN when memory runs out. */
+double problem_residual(const Problem *problem, const float *image);
+
+/* The residual that noise alone would leave. */
+double problem_noise_level(const Problem *problem);
+
+/* The operator's regularised solve, with one spread for all pixels. */
+bool problem_solve(const Problem *problem, float spread, int iterations, float *image);

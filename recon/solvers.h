@@ -1,0 +1,18 @@
+/* Conjugate gradients, and the regularised solve that operators build on it. */
+#pragma once
+
+#include "recon/operator.h"
+
+/* A symmetric positive definite system. */
+typedef struct {
+    size_t size;
+    void *context;
+    void (*apply)(void *context, const float *in, float *out);
+    void (*precondition)(void *context, float *values); /* optional */
+} LinearSystem;
+
+/* Starts from zero. `residual` is the right-hand side on entry; `work` has room for 2 * size floats. */
+void conjugate_gradients(const LinearSystem *system, float *residual, int iterations, float *solution, float *work);
+
+/* OperatorMethods.solve as p + D A^T (A D A^T + V)^-1 (y - A p), for one-channel operators with a preconditioner. */
+bool solve_in_data_space(Operator *op, const Measurements *measured, const float *spread, int iterations, float *image);

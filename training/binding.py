@@ -1,0 +1,100 @@
+"""The C operators and network engine as NumPy functions. Needs scripts/build; plugin/binding.c is the other side."""
+
+import ctypes
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+BUILD = Path(os.environ.get("CONRECON_BUILD", Path(__file__).parent.parent / "build"))
+_ERROR_SIZE = 640
+_Output = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int), ctypes.POINTER(ctypes.c_float))
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL(str(BUILD / "conrecon-binding.so"))
+
+
+def _floats(values: Any) -> np.ndarray:
+    return np.ascontiguousarray(values, np.float32)
+
+
+def _call(name: str, *arguments: Any, returns: Any = ctypes.c_bool) -> Any:
+    """A false or null result raises the library's message. Functions that have none ignore the last argument."""
+    function, error = getattr(_library(), f"binding_{name}"), ctypes.create_string_buffer(b"out of memory", _ERROR_SIZE)
+    function.restype = returns
+    result = function(*(a.ctypes.data_as(ctypes.c_void_p) if isinstance(a, np.ndarray) else a for a in arguments), error)
+    if returns and not result:
+        raise RuntimeError(error.value.decode())
+    return ctypes.c_void_p(result) if returns is ctypes.c_void_p else result
+
+
+class Scan:
+    _handle = None
+
+    def __init__(self, path: Path) -> None:
+        size = np.zeros(3, np.intc)
+        self._handle = _call("scan", os.fsencode(path), size, returns=ctypes.c_void_p)
+        self.shape = tuple(size)
+
+    def __del__(self) -> None:
+        _call("scan_free", self._handle, returns=None)
+
+    def fbp(self, angles: np.ndarray, sinogram: np.ndarray) -> np.ndarray:
+        """Attenuation per millimetre, in this scan's geometry."""
+        image = np.empty(self.shape[1:], np.float32)
+        _call("fbp", self._handle, _floats(angles), len(angles), _floats(sinogram), image)
+        return image
+
+    def cosign(self, model: Path, steps: int = 0, guidance: float = 1, hard_step: bool = True) -> np.ndarray:
+        pixels = np.empty(self.shape, np.float32)
+        _call("cosign", self._handle, os.fsencode(model), steps, ctypes.c_float(guidance), hard_step, pixels)
+        return pixels
+
+
+class Problem:
+    """One slice, in the operator's units. Images are [rows, columns, channels]."""
+
+    _handle = None
+
+    def __init__(self, scan: Scan, slice_index: int = 0) -> None:
+        facts, data = np.zeros(6), ctypes.POINTER(ctypes.c_float)()
+        self._handle = _call("problem", scan._handle, slice_index, facts, ctypes.byref(data), returns=ctypes.c_void_p)
+        self.shape = tuple(facts[:3].astype(int))
+        self.data = np.ctypeslib.as_array(data, (int(facts[3]),)).copy()
+        self.noise, self.density = facts[4:]
+
+    def __del__(self) -> None:
+        _call("problem_free", self._handle, returns=None)
+
+    def forward(self, image: np.ndarray) -> np.ndarray:
+        data = np.empty_like(self.data)
+        _call("forward", self._handle, _floats(image).reshape(self.shape), data, returns=None)
+        return data
+
+    def adjoint(self, data: np.ndarray) -> np.ndarray:
+        image = np.empty(self.shape, np.float32)
+        _call("adjoint", self._handle, _floats(data).reshape(self.data.shape), image, returns=None)
+        return image
+
+    def solve(self, prior: np.ndarray, spread: np.ndarray, iterations: int) -> np.ndarray:
+        image = _floats(prior).reshape(self.shape).copy()
+        _call("solve", self._handle, _floats(spread).reshape(self.shape[:2]), iterations, image)
+        return image
+
+
+def run_network(path: Path, inputs: Sequence[np.ndarray], runs: int = 1) -> list[np.ndarray]:
+    """Inputs and outputs are [1, channels, rows, columns]."""
+    arrays = [_floats(value[0].transpose(1, 2, 0)) for value in inputs]
+    shapes = np.array([value.shape[1:] for value in inputs], np.intc)
+    outputs = []
+
+    def take(shape: Any, values: Any) -> None:
+        outputs.append(np.ctypeslib.as_array(values, (1, shape[1], shape[2], shape[0])).transpose(0, 3, 1, 2).copy())
+
+    _call("network", os.fsencode(path), shapes, np.array([a.ctypes.data for a in arrays], np.uintp), runs, _Output(take))
+    return outputs

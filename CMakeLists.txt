@@ -9,6 +9,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
@@ -86,7 +87,9 @@ file(RELATIVE_PATH data_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL
 file(RELATIVE_PATH module_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/conrecon)
 target_compile_definitions(conrecon PRIVATE CONRECON_INSTALLED_DATA="${data_folder}"
                                             CONRECON_INSTALLED_MODULES="${module_folder}")
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/models ${PROJECT_BINARY_DIR}/models SYMBOLIC)
+if(NOT EXISTS ${PROJECT_BINARY_DIR}/models)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/models ${PROJECT_BINARY_DIR}/models SYMBOLIC)
+endif()
 
 install(TARGETS conrecon)
 install(TARGETS conrecon-volumes DESTINATION ${CMAKE_INSTALL_LIBDIR}/conrecon)

@@ -1,4 +1,5 @@
-/* The order in which a multi-round MRI scan acquires its lines. Every start of it is a good variable-density pattern. */
+/* The order in which a multi-round MRI scan acquires its lines. Every start of it is a good variable-density pattern.
+ */
 #pragma once
 
 #include <stdbool.h>

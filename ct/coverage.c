@@ -42,7 +42,8 @@ bool coverage_find(Beam beam, const float *angles, int views, Arena *arena, Cove
     for (int i = 0; i < views; i++)
         next_widest = i == widest ? next_widest : fmax(next_widest, sorted[i].gap);
     /* A few dropped views are no hole: their neighbours stand in for them. */
-    coverage->has_hole = coverage->distinct > 1 && sorted[widest].gap > fmax(HOLE_OVER_NEXT_GAP * next_widest, M_PI / 18);
+    coverage->has_hole =
+        coverage->distinct > 1 && sorted[widest].gap > fmax(HOLE_OVER_NEXT_GAP * next_widest, M_PI / 18);
     if (coverage->has_hole) {
         double spanned = period - sorted[widest].gap;
         sorted[widest].gap = spanned / (coverage->distinct - 1);

@@ -5,10 +5,10 @@
 #include "recon/arena.h"
 
 typedef struct {
-    float *shares;    /* [views] the angle that each view stands for */
-    bool has_hole;    /* the views span an arc, not a whole turn (half a turn, for parallel rays) */
+    float *shares; /* [views] the angle that each view stands for */
+    bool has_hole; /* the views span an arc, not a whole turn (half a turn, for parallel rays) */
     double start, arc;
-    int distinct;     /* views at different angles */
+    int distinct; /* views at different angles */
 } Coverage;
 
 bool coverage_find(Beam beam, const float *angles, int views, Arena *arena, Coverage *coverage);

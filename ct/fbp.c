@@ -53,16 +53,19 @@ static void tabulate(const float *restrict values, int cells, float *restrict of
         offsets[cell] = values[cell - 1] - slopes[cell] * (float)cell;
 }
 
-bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, const float *sinogram, FbpFilter kind, float *image) {
+bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, const float *sinogram, FbpFilter kind,
+            float *image) {
     SCRATCH(scratch);
     int cells = geometry->cells;
     size_t table_size = gather_table_size(geometry);
-    float *filtered = NEW(&scratch, float, (size_t)views * cells), *tables = NEW(&scratch, float, 2 * table_size * views);
+    float *filtered = NEW(&scratch, float, (size_t)views *cells),
+          *tables = NEW(&scratch, float, 2 * table_size * views);
     float *tilts = NEW(&scratch, float, cells), *slants = NEW(&scratch, float, cells);
     GatherView *gathered = NEW(&scratch, GatherView, views);
     Coverage coverage;
     ViewFilter filter;
-    if (!coverage_find(geometry->beam, angles, views, &scratch, &coverage) || !view_filter_init(&filter, cells, &scratch))
+    if (!coverage_find(geometry->beam, angles, views, &scratch, &coverage) ||
+        !view_filter_init(&filter, cells, &scratch))
         return false;
     for (int cell = 0; cell < cells; cell++) {
         tilts[cell] = (float)ct_ray_tilt(geometry, cell);

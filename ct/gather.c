@@ -4,7 +4,9 @@
 
 #include "recon/vectors.h"
 
-static double middle(PointGrid grid, int coordinate) { return ((coordinate ? grid_height(grid) : grid_width(grid)) - 1) / 2.0; }
+static double middle(PointGrid grid, int coordinate) {
+    return ((coordinate ? grid_height(grid) : grid_width(grid)) - 1) / 2.0;
+}
 static double spacing(PointGrid grid, int coordinate) { return grid.geometry->pixel[coordinate != grid.axis]; }
 
 /* constant + scale * (the point's projection on a direction), as a form in (i, j). */
@@ -19,7 +21,8 @@ static void linear_form(PointGrid grid, const double direction[2], double consta
 
 GatherView gather_view(PointGrid grid, double angle, double first_position, const float *tables) {
     const CtGeometry *geometry = grid.geometry;
-    double along[2] = {cos(angle), sin(angle)}, ahead[2] = {-along[1], along[0]}, centre = geometry->centre + first_position;
+    double along[2] = {cos(angle), sin(angle)}, ahead[2] = {-along[1], along[0]},
+           centre = geometry->centre + first_position;
     GatherView view = {.depth = {1}, .offsets = tables, .slopes = tables + gather_table_size(geometry)};
     if (geometry->beam == BEAM_PARALLEL) {
         linear_form(grid, along, centre, 1 / geometry->pitch, view.side);
@@ -43,8 +46,8 @@ static double distance_to_block(PointGrid grid, int coordinate, int start) {
 
 void gather_views(PointGrid grid, const GatherView *views, int view_count, float *out) {
     const CtKernels *kernels = SELECT_KERNELS(ct_kernels);
-    Gather gather = {grid.geometry->beam, grid.edges ? GATHER_ADJOINT : GATHER_WEIGHTED, (float)grid.geometry->cells + 1.5F,
-                     views, view_count};
+    Gather gather = {grid.geometry->beam, grid.edges ? GATHER_ADJOINT : GATHER_WEIGHTED,
+                     (float)grid.geometry->cells + 1.5F, views, view_count};
     int width = grid_width(grid), height = grid_height(grid);
     double radius = ct_measured_radius(grid.geometry);
 #pragma omp parallel for collapse(2) schedule(dynamic)

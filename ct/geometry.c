@@ -14,12 +14,14 @@ bool ct_geometry_check(const CtGeometry *geometry, Error *error) {
     if (geometry->cells < 8)
         return FAIL(error, "a view has %d detector columns; at least 8 are needed", geometry->cells);
     if (geometry->centre < 1 || geometry->centre > geometry->cells - 2)
-        return FAIL(error, "detector_center (%g) lies outside the %d detector columns", geometry->centre, geometry->cells);
+        return FAIL(error, "detector_center (%g) lies outside the %d detector columns", geometry->centre,
+                    geometry->cells);
     if (geometry->beam != BEAM_PARALLEL && geometry->source_to_detector < geometry->source_to_axis)
         return FAIL(error, "source_to_detector_mm is less than source_to_isocenter_mm");
     double tilt = fmax(-ct_ray_tilt(geometry, -0.5), ct_ray_tilt(geometry, geometry->cells - 0.5)) * 180 / M_PI;
     if (tilt > MAX_TILT_DEGREES)
-        return FAIL(error, "a half fan angle of %.0f degrees is not supported; the limit is %g", tilt, MAX_TILT_DEGREES);
+        return FAIL(error, "a half fan angle of %.0f degrees is not supported; the limit is %g", tilt,
+                    MAX_TILT_DEGREES);
     for (int axis = 0; axis < 2; axis++) {
         double ratio = geometry->pixel[axis] / ct_pitch_at_axis(geometry);
         if (ratio > MAX_PITCH_RATIO || ratio < 1 / MAX_PITCH_RATIO)
@@ -42,7 +44,8 @@ double ct_ray_offset(const CtGeometry *geometry, double cell) {
 }
 
 double ct_pitch_at_axis(const CtGeometry *geometry) {
-    return geometry->pitch * (geometry->beam == BEAM_PARALLEL ? 1 : geometry->source_to_axis / geometry->source_to_detector);
+    return geometry->pitch *
+           (geometry->beam == BEAM_PARALLEL ? 1 : geometry->source_to_axis / geometry->source_to_detector);
 }
 
 double ct_measured_radius(const CtGeometry *geometry) {

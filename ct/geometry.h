@@ -34,7 +34,9 @@ typedef struct {
 
 Span ct_measured_span(const CtGeometry *geometry, int axis, int line);
 
-static inline int ct_axis_length(const CtGeometry *geometry, int axis) { return axis ? geometry->rows : geometry->columns; }
+static inline int ct_axis_length(const CtGeometry *geometry, int axis) {
+    return axis ? geometry->rows : geometry->columns;
+}
 
 /* Zeroes the rest of an image row. */
 void ct_clear_unmeasured(const CtGeometry *geometry, int row, float *pixels);

@@ -42,10 +42,12 @@ ALWAYS_INLINE void add_view(Block *block, GatherView view, float last_position, 
         for (int tile = 0; tile < across; tile++, i += (float)TILE_WIDTH) {
             Floats position = side_start + view.side[1] * i, weight = simd_splat(1), found[2];
             if (beam != BEAM_PARALLEL) {
-                Floats nearness = 1 / simd_clamp(depth_start + view.depth[1] * i, 1e-3F, 1e3F), ratio = position * nearness;
+                Floats nearness = 1 / simd_clamp(depth_start + view.depth[1] * i, 1e-3F, 1e3F),
+                       ratio = position * nearness;
                 if (mode == GATHER_WEIGHTED)
                     weight = beam == BEAM_FAN_ARC ? nearness * nearness / (1 + ratio * ratio) : nearness * nearness;
-                position = view.centre + view.gain * (beam == BEAM_FAN_ARC ? arc_tangent(simd_clamp(ratio, -1, 1)) : ratio);
+                position =
+                    view.centre + view.gain * (beam == BEAM_FAN_ARC ? arc_tangent(simd_clamp(ratio, -1, 1)) : ratio);
             }
             position = simd_clamp(position, 0, last_position);
             simd_look_up_near(view.offsets, view.slopes, simd_truncate(position), lowest, found);
@@ -78,10 +80,12 @@ static void gather_block(const Gather *gather, int i, int j, int width, int heig
     for (int row = 0; row < height; row++)
         for (int column = 0; column < width; column++)
             out[row * stride + column] =
-                block.sums[row / TILE_HEIGHT][column / TILE_WIDTH][row % TILE_HEIGHT * TILE_WIDTH + column % TILE_WIDTH];
+                block
+                    .sums[row / TILE_HEIGHT][column / TILE_WIDTH][row % TILE_HEIGHT * TILE_WIDTH + column % TILE_WIDTH];
 }
 
-static void sum_lines(const CrossedLine *lines, int line_count, int length, const float *rays, int ray_count, float *sums) {
+static void sum_lines(const CrossedLine *lines, int line_count, int length, const float *rays, int ray_count,
+                      float *sums) {
     int lowest = lines[0].scale * (rays[1] - rays[0]) < 0 ? LANES - 1 : 0;
     for (int ray = 0; ray < ray_count; ray += LANES) {
         Floats these = simd_load(rays + ray), sum = {0}, pair[2];

@@ -42,7 +42,8 @@ typedef struct {
 
     /* sums[e] = the weighted sum over lines of table(crossing), for tables on [0, length]. The rays are monotonic;
      * they and the sums are padded to a multiple of 16. */
-    void (*sum_lines)(const CrossedLine *lines, int line_count, int length, const float *rays, int ray_count, float *sums);
+    void (*sum_lines)(const CrossedLine *lines, int line_count, int length, const float *rays, int ray_count,
+                      float *sums);
 } CtKernels;
 
 DECLARE_KERNELS(CtKernels, ct_kernels);

@@ -9,13 +9,14 @@
 #include "recon/vectors.h"
 
 enum { MAX_GRID = 4096 };
-static const float WATER = 0.5F;   /* in the networks' units */
-static const float TV_WEIGHT = 5;  /* a Laplace prior on the gradient; the noise level weights the data against it */
-static const double TRAINED_DENSE[2] = {0.25, 1.6}; /* the range of a slice's densest tissue, in those units */
+static const float WATER = 0.5F; /* in the networks' units */
+static const double TV_WEIGHT =
+    3.6; /* over the dense tissue's value: a Laplace prior, against data weighted by their noise */
+static const double TRAINED_DENSE[2] = {0.5, 3.2};
 
 typedef struct {
     Problem problem;
-    int columns, rows;   /* of the pixels, which are the middle of the operator's grid */
+    int columns, rows; /* of the pixels, which are the middle of the operator's grid */
     float hu_per_unit;
 } CtProblem;
 
@@ -57,15 +58,19 @@ static bool enclose(CtGeometry *grid, double radius, Error *error) {
     return true;
 }
 
-/* Water is WATER, unless the attenuation scale puts the object outside what the networks saw. */
-static double units_per_mu(const CtScan *scan, const float *attenuation, size_t pixels, float *work) {
+/* The attenuation of the slice's dense tissue, over water's. */
+static double dense_tissue(const CtScan *scan, const float *attenuation, size_t pixels, float *work) {
     size_t count = 0;
     for (size_t i = 0; i < pixels; i += 7)
         work[count++] = attenuation[i];
-    double units = WATER / scan->mu_water, dense = units * vector_quantile(work, count, 0.99);
-    return dense > 1e-9 && (dense < TRAINED_DENSE[0] / 4 || dense > 2 * TRAINED_DENSE[1])
-               ? units * CLAMP(dense, TRAINED_DENSE[0], TRAINED_DENSE[1]) / dense
-               : units;
+    double dense = fmax(vector_quantile(work, count, 0.99), 0.1 * vector_max(work, count)) / scan->mu_water;
+    return dense > 1e-9 ? dense : 1;
+}
+
+/* Water's value in the operator's units: WATER, unless that puts the object far outside what the networks saw. */
+static double water_value(double dense) {
+    bool familiar = dense > TRAINED_DENSE[0] / 4 && dense < 2 * TRAINED_DENSE[1];
+    return familiar ? WATER : WATER * CLAMP(dense, TRAINED_DENSE[0], TRAINED_DENSE[1]) / dense;
 }
 
 /* Scales the sinogram in place into the operator's units. */
@@ -83,11 +88,12 @@ static bool set_measurements(Problem *problem, float *sinogram, CtNoise noise, d
     return !problem->arena.failed;
 }
 
-static bool build(CtProblem *self, const CtScan *scan, Readouts views, FbpFilter filter, bool direct_only, Error *error) {
+static bool build(CtProblem *self, const CtScan *scan, Readouts views, FbpFilter filter, bool direct_only,
+                  Error *error) {
     Problem *problem = &self->problem;
     Arena *arena = &problem->arena;
     CtGeometry grid = scan->geometry;
-    float *angles = list_angles(views, arena), *sinogram = NEW(arena, float, (size_t)views.count * grid.cells);
+    float *angles = list_angles(views, arena), *sinogram = NEW(arena, float, (size_t)views.count *grid.cells);
     Coverage coverage;
     if (arena->failed || !coverage_find(grid.beam, angles, views.count, arena, &coverage))
         return OUT_OF_MEMORY(error);
@@ -104,7 +110,8 @@ static bool build(CtProblem *self, const CtScan *scan, Readouts views, FbpFilter
     if (!ct_object_radius(&grid, sinogram, views.count, noise, &radius, error) || !enclose(&grid, radius, error))
         return false;
     if (coverage_is_limited(&coverage, &grid, radius))
-        problem->warning = "the views span less than half a turn plus the fan: edges along the missing directions are not measured";
+        problem->warning =
+            "the views span less than half a turn plus the fan: edges along the missing directions are not measured";
 
     size_t pixels = (size_t)grid.columns * grid.rows;
     float *image = problem->backprojection = NEW(arena, float, pixels), *work = NEW(arena, float, pixels / 7 + 1);
@@ -112,13 +119,13 @@ static bool build(CtProblem *self, const CtScan *scan, Readouts views, FbpFilter
     problem->op = ct_projector_create(&grid, angles, views.count, arena);
     if (!problem->op || !ct_fbp(&grid, angles, views.count, sinogram, filter, image))
         return OUT_OF_MEMORY(error);
-    double units = units_per_mu(scan, image, pixels, work);
+    double dense = dense_tissue(scan, image, pixels, work), water = water_value(dense), units = water / scan->mu_water;
     if (!set_measurements(problem, sinogram, noise, units / ct_length_unit(&grid), !direct_only))
         return OUT_OF_MEMORY(error);
     vector_scale(image, (float)units, pixels);
-    self->hu_per_unit = (float)(1000 / (units * scan->mu_water));
+    self->hu_per_unit = (float)(1000 / water);
     problem->density = (float)coverage.distinct / (float)MAX(grid.columns, grid.rows);
-    problem->tv_weight = TV_WEIGHT;
+    problem->tv_weight = (float)(TV_WEIGHT / (dense * water));
     problem->to_pixels = to_pixels;
     to_pixels(problem, image, problem->direct);
     problem->direct_residual = direct_only ? problem_residual(problem, image) : 0;

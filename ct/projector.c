@@ -16,9 +16,9 @@
 enum { LINES_AT_ONCE = 16 }; /* running sums are differenced this often, before they grow and lose precision */
 
 typedef struct {
-    int axis;       /* the rays cross lines that run along this axis */
-    int slot;       /* in that axis's list of GatherViews */
-    float shear;    /* parallel: a crossing moves this far from one line to the next */
+    int axis;    /* the rays cross lines that run along this axis */
+    int slot;    /* in that axis's list of GatherViews */
+    float shear; /* parallel: a crossing moves this far from one line to the next */
     float sharpening;
     float *rays;    /* [cells + 1] cell edges: crossings of line 0 (parallel), or slopes from the source (fan) */
     float *lengths; /* [cells] of a ray between two lines */
@@ -47,7 +47,9 @@ static double rays_per_pixel(const CtGeometry *geometry) {
     return sqrt(geometry->pixel[0] * geometry->pixel[1]) / ct_pitch_at_axis(geometry);
 }
 
-static float *thread_work(const Projector *self) { return self->work + (size_t)omp_get_thread_num() * 2 * self->padded_rays; }
+static float *thread_work(const Projector *self) {
+    return self->work + (size_t)omp_get_thread_num() * 2 * self->padded_rays;
+}
 
 static void sharpen(const float *restrict in, float amount, int cells, float *restrict out) {
     out[0] = (1 + 2 * amount) * in[0] - amount * in[1];
@@ -75,7 +77,8 @@ static void make_running_sums(const Projector *self, int axis, const float *imag
 static void project_view(const Projector *self, const View *view, const CtKernels *kernels, float *out) {
     const CtGeometry *geometry = &self->geometry;
     const float *source = self->gathered[view->axis][view->slot].source;
-    int cells = geometry->cells, length = ct_axis_length(geometry, view->axis), lines = ct_axis_length(geometry, !view->axis);
+    int cells = geometry->cells, length = ct_axis_length(geometry, view->axis),
+        lines = ct_axis_length(geometry, !view->axis);
     float *sums = thread_work(self), *totals = sums + self->padded_rays;
     vector_fill(totals, 0, cells);
     for (int line = 0; line < lines;) {
@@ -85,8 +88,9 @@ static void project_view(const Projector *self, const View *view, const CtKernel
             const float *table = self->running[view->axis] + (size_t)line * (length + 1);
             float distance = (float)line - source[1];
             if (self->spans[view->axis][line].end)
-                crossed[count++] = geometry->beam == BEAM_PARALLEL ? (CrossedLine){table, view->shear * (float)line, 1, 1}
-                                                                   : (CrossedLine){table, source[0], distance, 1 / distance};
+                crossed[count++] = geometry->beam == BEAM_PARALLEL
+                                       ? (CrossedLine){table, view->shear * (float)line, 1, 1}
+                                       : (CrossedLine){table, source[0], distance, 1 / distance};
         }
         if (!count)
             break;
@@ -138,7 +142,8 @@ static void adjoint(Operator *op, const float *data, float *image) {
     for (int view = 0; view < self->view_count; view++)
         tabulate_view(self, &self->views[view], data + (size_t)view * self->geometry.cells);
     for (int axis = 0; axis < 2; axis++)
-        gather_views((PointGrid){&self->geometry, axis, true}, self->gathered[axis], self->gathered_count[axis], self->running[axis]);
+        gather_views((PointGrid){&self->geometry, axis, true}, self->gathered[axis], self->gathered_count[axis],
+                     self->running[axis]);
 #pragma omp parallel for
     for (int row = 0; row < op->rows; row++) {
         const float *along_row = self->running[0] + (size_t)row * (op->columns + 1);
@@ -228,7 +233,7 @@ Operator *ct_projector_create(const CtGeometry *geometry, const float *angles, i
                         .threads = omp_get_max_threads(),
                         .padded_rays = round_up(geometry->cells + 1, 16),
                         .views = NEW(arena, View, views),
-                        .tables = NEW(arena, float, views * table_size),
+                        .tables = NEW(arena, float, views *table_size),
                         .sinogram = NEW(arena, float, data_size),
                         .scale = NEW(arena, float, data_size)};
     self->work = NEW(arena, float, (size_t)self->threads * 2 * self->padded_rays);

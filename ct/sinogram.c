@@ -10,6 +10,7 @@ enum { STRETCH = 16, CLASSES = 6, MOST_VIEWS = 64, SMOOTHING = 4 };
 
 /* Where the quietest fifth of stretches end under pure noise, over the variance. */
 static const double QUIET_FRACTION = 0.2, QUIET_BIAS = 0.52;
+static const double MOST_DRIFT = 25; /* times the white variance; more is the edge of an object */
 
 typedef struct {
     float integral, roughness;
@@ -30,13 +31,25 @@ static Stretch measure_stretch(const float *p) {
     return stretch;
 }
 
+/* The variance that a quantile of the outermost column's magnitudes implies, on the quieter side. */
+static double edge_variance(const float *sinogram, int views, int cells, double fraction, double deviations,
+                            float *work) {
+    double lowest = INFINITY;
+    for (int side = 0; side < 2; side++) {
+        for (size_t view = 0; view < (size_t)views; view++)
+            work[view] = fabsf(sinogram[view * cells + (side ? cells - 1 : 0)]);
+        lowest = fmin(lowest, vector_quantile(work, views, fraction) / deviations);
+    }
+    return lowest * lowest;
+}
+
 /* Anatomy only adds roughness. So stretches of detector are classed by attenuation, and each form of noise gets the
  * largest strength that the quiet stretches of every class allow. */
 bool ct_estimate_noise(const float *sinogram, int views, int cells, CtNoise *noise) {
     SCRATCH(scratch);
     int per_view = (cells - 4) / STRETCH, used_views = MIN(views, MOST_VIEWS), count = per_view * used_views;
     Stretch *stretches = NEW(&scratch, Stretch, count);
-    float *values = NEW(&scratch, float, count);
+    float *values = NEW(&scratch, float, MAX(count, views));
     *noise = (CtNoise){0};
     if (scratch.failed || count < CLASSES)
         return !scratch.failed;
@@ -50,10 +63,16 @@ bool ct_estimate_noise(const float *sinogram, int views, int cells, CtNoise *noi
         for (int poisson = 0; poisson < 2; poisson++) {
             int first = class * count / CLASSES, members = (class + 1) * count / CLASSES - first;
             for (int i = 0; i < members; i++)
-                values[i] = stretches[first + i].roughness * (poisson ? expf(-MAX(stretches[first + i].integral, 0)) : 1);
+                values[i] =
+                    stretches[first + i].roughness * (poisson ? expf(-MAX(stretches[first + i].integral, 0)) : 1);
             lowest[poisson] = fmin(lowest[poisson], vector_quantile(values, members, QUIET_FRACTION) / QUIET_BIAS);
         }
-    *noise = (CtNoise){lowest[0], lowest[1]};
+    /* The edge columns see air. They cap the estimate where no stretch is free of anatomy, and they show the slow
+     * drift of real detectors, which roughness misses. */
+    double cap = 3 * edge_variance(sinogram, views, cells, 0.8, 1.2816, values);
+    double drift = edge_variance(sinogram, views, cells, 0.5, 0.6745, values);
+    double constant = drift > 2 * lowest[0] ? fmin(drift, MOST_DRIFT * lowest[0]) : lowest[0];
+    *noise = (CtNoise){fmin(constant, cap), fmin(lowest[1], cap)};
     return true;
 }
 
@@ -62,7 +81,8 @@ double ct_noise_variance(CtNoise noise, double integral) {
     return fmax(noise.constant, fmin(counted, 2)); /* no ray counts less than half a photon */
 }
 
-bool ct_object_radius(const CtGeometry *geometry, const float *sinogram, int views, CtNoise noise, double *radius, Error *error) {
+bool ct_object_radius(const CtGeometry *geometry, const float *sinogram, int views, CtNoise noise, double *radius,
+                      Error *error) {
     int cells = geometry->cells, first = cells, last = -1;
     double peak = vector_max(sinogram, (size_t)views * cells), air = 6 * sqrt(ct_noise_variance(noise, 0) / SMOOTHING);
     for (const float *p = sinogram; p < sinogram + (size_t)views * cells; p += cells) {
@@ -76,7 +96,8 @@ bool ct_object_radius(const CtGeometry *geometry, const float *sinogram, int vie
             if (p[i] + p[i - 1] + p[i - 2] + p[i - 3] > threshold)
                 last = i;
     }
-    double farthest = fmax(-ct_ray_offset(geometry, first + SMOOTHING - 1), ct_ray_offset(geometry, last - SMOOTHING + 1));
+    double farthest =
+        fmax(-ct_ray_offset(geometry, first + SMOOTHING - 1), ct_ray_offset(geometry, last - SMOOTHING + 1));
     *radius = last < 0 ? 0 : CLAMP(farthest, 0, ct_measured_radius(geometry));
     return true;
 }

@@ -14,4 +14,5 @@ bool ct_estimate_noise(const float *sinogram, int views, int cells, CtNoise *noi
 double ct_noise_variance(CtNoise noise, double integral);
 
 /* Of the smallest circle about the axis that holds the object. Refuses an object that overhangs the detector. */
-bool ct_object_radius(const CtGeometry *geometry, const float *sinogram, int views, CtNoise noise, double *radius, Error *error);
+bool ct_object_radius(const CtGeometry *geometry, const float *sinogram, int views, CtNoise noise, double *radius,
+                      Error *error);

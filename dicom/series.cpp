@@ -25,7 +25,9 @@ void check(const OFCondition &status) {
         throw std::runtime_error(status.text());
 }
 
-void put(DcmItem &item, const DcmTagKey &tag, const std::string &value) { check(item.putAndInsertString(tag, value.c_str())); }
+void put(DcmItem &item, const DcmTagKey &tag, const std::string &value) {
+    check(item.putAndInsertString(tag, value.c_str()));
+}
 
 void put_if_known(DcmItem &item, const DcmTagKey &tag, const std::string &value) {
     if (!value.empty())
@@ -47,7 +49,8 @@ void put_study(DcmItem &data, const Study &study) {
     put(data, DCM_PatientBirthDate, dicom::date(study.birth_date));
     put(data, DCM_PatientSex, dicom::one_of(study.sex, {"M", "F", "O"}));
     put_if_known(data, DCM_PatientWeight, if_positive(study.weight_kg));
-    put(data, DCM_PatientPosition, dicom::one_of(study.patient_position, {"HFP", "HFS", "HFDR", "HFDL", "FFP", "FFS", "FFDR", "FFDL"}));
+    put(data, DCM_PatientPosition,
+        dicom::one_of(study.patient_position, {"HFP", "HFS", "HFDR", "HFDL", "FFP", "FFS", "FFDR", "FFDL"}));
     put(data, DCM_StudyInstanceUID, study.uid);
     put(data, DCM_StudyDate, dicom::date(study.date));
     put(data, DCM_StudyTime, dicom::time(study.time));
@@ -166,8 +169,8 @@ void save(DcmFileFormat &file, const std::string &path) {
     file.transferInit();
     OFCondition status;
     do {
-        status = file.write(stream, EXS_LittleEndianExplicit, EET_ExplicitLength, nullptr, EGL_withoutGL, EPD_noChange, 0,
-                            0, 0, EWM_createNewMeta);
+        status = file.write(stream, EXS_LittleEndianExplicit, EET_ExplicitLength, nullptr, EGL_withoutGL, EPD_noChange,
+                            0, 0, 0, EWM_createNewMeta);
         void *bytes = nullptr;
         offile_off_t length = 0;
         stream.flushBuffer(bytes, length);

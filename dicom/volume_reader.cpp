@@ -29,7 +29,8 @@ Names series_files(const std::string &folder) {
 
 itk::ImageIOBase::Pointer open_format(const std::string &path) {
     for (const itk::ImageIOBase::Pointer &io : std::initializer_list<itk::ImageIOBase::Pointer>{
-             itk::NiftiImageIO::New().GetPointer(), itk::MetaImageIO::New().GetPointer(), itk::GDCMImageIO::New().GetPointer()}) {
+             itk::NiftiImageIO::New().GetPointer(), itk::MetaImageIO::New().GetPointer(),
+             itk::GDCMImageIO::New().GetPointer()}) {
         if (!io->CanReadFile(path.c_str()))
             continue;
         io->SetFileName(path);
@@ -62,7 +63,8 @@ void append_slices(const Image &image, Volume &volume) {
     bool flip[2] = {runs_backwards(image, 0), runs_backwards(image, 1)};
     for (long slice = 0; slice < static_cast<long>(image.GetLargestPossibleRegion().GetSize(2)); slice++) {
         auto index = [&](long column, long row) {
-            return Image::IndexType{{flip[0] ? volume.columns - 1 - column : column, flip[1] ? volume.rows - 1 - row : row, slice}};
+            return Image::IndexType{
+                {flip[0] ? volume.columns - 1 - column : column, flip[1] ? volume.rows - 1 - row : row, slice}};
         };
         Frame &frame = volume.frames[volume.slices];
         Image::PointType corner;
@@ -99,9 +101,14 @@ void read(const std::string &path, Arena *arena, Volume &volume) {
             size_t slices = size[2] * names.size();
             if (static_cast<double>(size[0]) * static_cast<double>(size[1]) * static_cast<double>(slices) > MAX_VOXELS)
                 throw std::runtime_error("it has more than 2^30 voxels");
-            volume = {modality_of(*io), static_cast<int>(size[0]), static_cast<int>(size[1]), 0,
-                      {image.GetSpacing()[0], image.GetSpacing()[1]}, image.GetSpacing()[2],
-                      NEW(arena, Frame, slices), NEW(arena, float, size[0] * size[1] * slices)};
+            volume = {modality_of(*io),
+                      static_cast<int>(size[0]),
+                      static_cast<int>(size[1]),
+                      0,
+                      {image.GetSpacing()[0], image.GetSpacing()[1]},
+                      image.GetSpacing()[2],
+                      NEW(arena, Frame, slices),
+                      NEW(arena, float, size[0] * size[1] * slices)};
             std::string thickness;
             if (itk::ExposeMetaData(io->GetMetaDataDictionary(), "0018|0050", thickness) && !thickness.empty())
                 volume.thickness = std::strtod(thickness.c_str(), nullptr);

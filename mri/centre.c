@@ -13,7 +13,10 @@ enum { MOST_SAMPLES = 48, WINDOW_SAMPLES = 16 };
 static float triangle(int frequency, int reach) { return fmaxf(0, 1 - (float)abs(frequency) / (float)reach); }
 
 bool centre_find(const Lines *lines, Arena *arena, Centre *centre) {
-    *centre = (Centre){.coils = lines->coils, .samples = MIN(MOST_SAMPLES, lines->samples), .rows = lines->samples, .columns = lines->total};
+    *centre = (Centre){.coils = lines->coils,
+                       .samples = MIN(MOST_SAMPLES, lines->samples),
+                       .rows = lines->samples,
+                       .columns = lines->total};
     int middle = 0;
     while (middle < lines->count && lines->positions[middle] != lines->total / 2)
         middle++;
@@ -41,12 +44,12 @@ bool centre_find(const Lines *lines, Arena *arena, Centre *centre) {
     }
     for (int i = 0; i < centre->lines * columns; i++) {
         int frequency = first + i / columns - middle;
-        centre->column_waves[i] =
-            fft_wave(i % columns - columns / 2, frequency, columns) * triangle(frequency, MIN(middle - first + 1, end - middle));
+        centre->column_waves[i] = fft_wave(i % columns - columns / 2, frequency, columns) *
+                                  triangle(frequency, MIN(middle - first + 1, end - middle));
     }
     for (int coil = 0; coil < centre->coils; coil++)
-        matrix_multiply(centre->lines, rows, samples, lines->values + ((size_t)coil * lines->count + first) * rows, transform,
-                        centre->values + (size_t)coil * centre->lines * samples);
+        matrix_multiply(centre->lines, rows, samples, lines->values + ((size_t)coil * lines->count + first) * rows,
+                        transform, centre->values + (size_t)coil * centre->lines * samples);
     return true;
 }
 

@@ -44,7 +44,8 @@ static double largest_eigenvalue(int size, const Complex *gram, Complex *vector,
  * Its Fourier transform is each pixel's coil-by-coil matrix. */
 static bool find_spectrum(const Centre *centre, float noise, Complex *spectrum) {
     SCRATCH(scratch);
-    int height = CLAMP((centre->lines + 1) / 3, 2, KERNEL), size = centre->coils * height * KERNEL, taps = height * KERNEL;
+    int height = CLAMP((centre->lines + 1) / 3, 2, KERNEL), size = centre->coils * height * KERNEL,
+        taps = height * KERNEL;
     Patches patches = {height, size, (centre->lines - height + 1) * (centre->samples - KERNEL + 1)};
     size_t entries = (size_t)size * size;
     Complex *matrix = NEW(&scratch, Complex, (size_t)size * patches.count), *gram = NEW(&scratch, Complex, entries);
@@ -64,7 +65,8 @@ static bool find_spectrum(const Centre *centre, float noise, Complex *spectrum) 
         for (int b = 0; b < size; b++) {
             int line_lag = a % taps / KERNEL - b % taps / KERNEL, sample_lag = a % KERNEL - b % KERNEL;
             int pair = a / taps * centre->coils + b / taps;
-            spectrum[(pair * LAGS + line_lag + KERNEL - 1) * LAGS + sample_lag + KERNEL - 1] += gram[a * size + b] / (float)taps;
+            spectrum[(pair * LAGS + line_lag + KERNEL - 1) * LAGS + sample_lag + KERNEL - 1] +=
+                gram[a * size + b] / (float)taps;
         }
     return true;
 }
@@ -89,7 +91,8 @@ static void refine_row(const Centre *centre, const Complex *matrices, Complex *m
     for (int iteration = 0; iteration < POWER_ITERATIONS; iteration++) {
         memset(next, 0, coils * columns * sizeof *next);
         for (size_t pair = 0; pair < coils * coils; pair++)
-            kernels->add_product(next + pair / coils * columns, matrices + pair * columns, maps + pair % coils * columns, (int)columns);
+            kernels->add_product(next + pair / coils * columns, matrices + pair * columns,
+                                 maps + pair % coils * columns, (int)columns);
         memcpy(maps, next, coils * columns * sizeof *next);
     }
 }
@@ -98,7 +101,8 @@ bool espirit_maps(const Centre *centre, float noise, Complex *maps) {
     SCRATCH(scratch);
     int coils = centre->coils, pairs = coils * coils, columns = centre->columns, threads = omp_get_max_threads();
     size_t row_size = (size_t)coils * columns, work_size = (size_t)pairs * (LAGS + columns) + row_size;
-    Complex *spectrum = NEW(&scratch, Complex, (size_t)pairs * LAGS * LAGS), *work = NEW(&scratch, Complex, work_size * threads);
+    Complex *spectrum = NEW(&scratch, Complex, (size_t)pairs * LAGS * LAGS),
+            *work = NEW(&scratch, Complex, work_size * threads);
     Complex *column_waves = NEW(&scratch, Complex, (size_t)LAGS * columns);
     if (scratch.failed || (coils > 1 && !find_spectrum(centre, noise, spectrum)))
         return false;

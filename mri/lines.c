@@ -9,7 +9,9 @@
 
 enum { CALIBRATION_REACH = 16 }; /* lines further from the centre do not serve the coil maps */
 
-static bool is_for(const Readout *readout, LineUse use) { return use == LINES_FOR_MAPS ? readout->calibration : readout->imaging; }
+static bool is_for(const Readout *readout, LineUse use) {
+    return use == LINES_FOR_MAPS ? readout->calibration : readout->imaging;
+}
 
 typedef struct {
     int flagged, others, slot;
@@ -23,7 +25,8 @@ static void find_positions(const MriScan *scan, Readouts readouts, LineUse use, 
     }
     double variance = 0;
     for (int line = 0; line < lines->total; line++) {
-        int distance = line - lines->total / 2, used = counts[line].flagged ? counts[line].flagged : counts[line].others;
+        int distance = line - lines->total / 2,
+            used = counts[line].flagged ? counts[line].flagged : counts[line].others;
         bool near = distance >= -CALIBRATION_REACH && distance < CALIBRATION_REACH;
         counts[line].slot = used && (near || use == LINES_FOR_IMAGE) ? lines->count : -1;
         if (counts[line].slot >= 0) {
@@ -121,7 +124,8 @@ bool lines_combine(const Lines *lines, float *image) {
         vector_fill(out, 0, total);
         for (int coil = 0; coil < lines->coils; coil++) {
             for (int line = 0; line < total; line++)
-                spectrum[indices[line]] = factors[line] * lines->values[((size_t)coil * total + line) * lines->samples + sample];
+                spectrum[indices[line]] =
+                    factors[line] * lines->values[((size_t)coil * total + line) * lines->samples + sample];
             fft_inverse(fft, spectrum, profile);
             for (int i = 0; i < total; i++)
                 out[i] += crealf(profile[i] * conjf(profile[i]));

@@ -1,6 +1,7 @@
 #include "mri/problem.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "mri/coils.h"
 #include "mri/espirit.h"
@@ -8,9 +9,9 @@
 #include "recon/vectors.h"
 
 enum { MOST_COILS = 16, SENSE_ITERATIONS = 20 };
-static const float SENSE_SPREAD = 0.2F; /* Tikhonov's weight is (noise / this)^2 */
-static const float TV_WEIGHT = 0.2F;    /* over the noise level */
-static const double MISFIT_WARNING = 3; /* noise levels */
+static const float SENSE_SPREAD = 0.1F; /* Tikhonov's weight is (noise / this)^2 */
+static const float TV_WEIGHT = 0.15F;    /* over the noise level */
+static const double MISFIT_WARNING = 3;  /* noise levels */
 
 typedef struct {
     Problem problem;
@@ -25,7 +26,8 @@ static void write_pixels(const MriProblem *self, const float *image, int channel
     for (int row = 0; row < scan->matrix[1]; row++)
         for (int column = 0; column < scan->matrix[0]; column++) {
             size_t i = (size_t)column * scan->encoded[1] + skipped + row;
-            float magnitude = channels == 1 ? image[i] : sqrtf(image[2 * i] * image[2 * i] + image[2 * i + 1] * image[2 * i + 1]);
+            float magnitude =
+                channels == 1 ? image[i] : sqrtf(image[2 * i] * image[2 * i] + image[2 * i + 1] * image[2 * i + 1]);
             *pixels++ = self->shading[i] * magnitude;
         }
 }
@@ -57,15 +59,17 @@ static float working_gain(const MriScan *scan, Readouts readouts) {
 static bool whiten(MriProblem *self, Lines *lines, Lines *calibration, Arena *scratch) {
     const MriScan *scan = &self->scan;
     Centre centre;
-    return lines_mix(lines, scan->whitener, scan->coils, scratch) && lines_mix(calibration, scan->whitener, scan->coils, scratch) &&
-           centre_find(calibration, scratch, &centre) && (!centre.lines || centre_shading(&centre, scan->colourer, self->shading));
+    return lines_mix(lines, scan->whitener, scan->coils, scratch) &&
+           lines_mix(calibration, scan->whitener, scan->coils, scratch) && centre_find(calibration, scratch, &centre) &&
+           (!centre.lines || centre_shading(&centre, scan->colourer, self->shading));
 }
 
 static bool compress(Lines *lines, Lines *calibration, Arena *scratch) {
     if (lines->coils <= MOST_COILS)
         return true;
     const Complex *matrix = coils_compress(lines, MOST_COILS, scratch);
-    return matrix && lines_mix(lines, matrix, MOST_COILS, scratch) && lines_mix(calibration, matrix, MOST_COILS, scratch);
+    return matrix && lines_mix(lines, matrix, MOST_COILS, scratch) &&
+           lines_mix(calibration, matrix, MOST_COILS, scratch);
 }
 
 static const Complex *estimate_maps(const Lines *calibration, float noise, Arena *arena, Arena *scratch, Error *error) {
@@ -101,14 +105,17 @@ static void set_measurements(MriProblem *self, float *data, float noise, float *
     problem->measured = (Measurements){data, NULL, (float)(noise * scale + OPERATOR_ERROR * strength + 1e-6)};
 }
 
-/* CG-SENSE. What even this fit leaves over is the maps' error, which then counts as noise. */
+/* CG-SENSE, regularised towards the zero-filled image so that noise does not dim it. What even this fit leaves over is
+ * the maps' error, which then counts as noise. */
 static bool fit(Problem *problem, float *image) {
+    memcpy(image, problem->backprojection, operator_image_size(problem->op) * sizeof *image);
     if (!problem_solve(problem, SENSE_SPREAD, SENSE_ITERATIONS, image))
         return false;
     problem->direct_residual = problem_residual(problem, image);
     double level = problem_noise_level(problem), misfit = level > 0 ? problem->direct_residual / level : 0;
     if (misfit > MISFIT_WARNING)
-        problem->warning = "the coil maps fit the data poorly: the object may fold over the field of view, or have moved";
+        problem->warning =
+            "the coil maps fit the data poorly: the object may fold over the field of view, or have moved";
     problem->measured.noise *= (float)fmax(misfit, 1);
     problem->tv_weight = TV_WEIGHT / problem->measured.noise;
     return true;
@@ -120,7 +127,8 @@ static bool build(MriProblem *self, Readouts readouts, bool direct_only, Error *
     Arena *arena = &problem->arena;
     const MriScan *scan = &self->scan;
     size_t pixels = (size_t)scan->matrix[0] * scan->encoded[1];
-    float gain = working_gain(scan, readouts), *image = NEW(&scratch, float, 2 * pixels), *work = NEW(&scratch, float, pixels);
+    float gain = working_gain(scan, readouts), *image = NEW(&scratch, float, 2 * pixels),
+          *work = NEW(&scratch, float, pixels);
     problem->direct = NEW(arena, float, (size_t)scan->matrix[0] * scan->matrix[1]);
     self->shading = NEW(arena, float, pixels);
     Lines lines, calibration;

@@ -149,7 +149,8 @@ Operator *sense_create(const Lines *lines, const Complex *maps, Arena *arena) {
     Sense *sense = NEW(arena, Sense, 1);
     if (!sense)
         return NULL;
-    *sense = (Sense){.op = {&METHODS, lines->samples, lines->total, 2, (size_t)2 * lines->samples * lines->coils * lines->count, false},
+    *sense = (Sense){.op = {&METHODS, lines->samples, lines->total, 2,
+                            (size_t)2 * lines->samples * lines->coils * lines->count, false},
                      .coils = lines->coils,
                      .lines = lines->count,
                      .stride = fft_stride(lines->total),

@@ -22,7 +22,9 @@ EXPORTED Problem *binding_problem(const Scan *scan, int slice, double facts[6], 
     Problem *problem = scan_problem(scan, scan_readouts(scan, slice), FILTER_RAMP, false, error);
     if (problem) {
         const Operator *op = problem->op;
-        memcpy(facts, (double[]){op->rows, op->columns, op->channels, (double)op->data_size, problem->measured.noise, problem->density},
+        memcpy(facts,
+               (double[]){op->rows, op->columns, op->channels, (double)op->data_size, problem->measured.noise,
+                          problem->density},
                6 * sizeof *facts);
         *data = problem->measured.data;
     }
@@ -48,7 +50,8 @@ EXPORTED bool binding_fbp(const Scan *scan, const float *angles, int views, cons
 }
 
 /* Series 2 without samples, and with the hard step optional. */
-EXPORTED bool binding_cosign(const Scan *scan, const char *model_path, int steps, float guidance, bool hard_step, float *pixels, Error *error) {
+EXPORTED bool binding_cosign(const Scan *scan, const char *model_path, int steps, float guidance, bool hard_step,
+                             float *pixels, Error *error) {
     Model *model = model_load(model_path, error);
     Settings settings = {.method = METHOD_COSIGN, .model = model, .cosign = {steps, guidance, !hard_step}};
     Result *result = model ? session_reconstruct(scan, &settings, error) : NULL;
@@ -67,7 +70,8 @@ EXPORTED bool binding_network(const char *path, const Shape *shapes, const float
     Engine *engine = graph ? engine_plan(graph, shapes, error) : NULL;
     bool done = engine;
     for (int i = 0; done && i < graph->input_count; i++)
-        memcpy(engine_input(engine, i), inputs[i], sizeof(float) * shapes[i].channels * shapes[i].rows * shapes[i].columns);
+        memcpy(engine_input(engine, i), inputs[i],
+               sizeof(float) * shapes[i].channels * shapes[i].rows * shapes[i].columns);
     for (int run = 0; done && run < runs; run++)
         done = engine_run(engine, error);
     for (int i = 0; done && i < graph->output_count; i++) {

@@ -23,7 +23,8 @@ static double remark(Xml *xml, xmlNode *node, const char *path) {
 
 static void read_study(Xml *xml, xmlNode *root, Study *out) {
     xmlNode *subject = xml_find(root, "subjectInformation"), *study = xml_find(root, "studyInformation");
-    xmlNode *measurement = xml_find(root, "measurementInformation"), *system = xml_find(root, "acquisitionSystemInformation");
+    xmlNode *measurement = xml_find(root, "measurementInformation"),
+            *system = xml_find(root, "acquisitionSystemInformation");
     *out = (Study){.patient_name = xml_text(xml, subject, "patientName"),
                    .patient_id = xml_text(xml, subject, "patientID"),
                    .birth_date = xml_text(xml, subject, "patientBirthdate"),
@@ -88,7 +89,8 @@ static double parameter(Xml *xml, xmlNode *description, const char *name, Number
 
 static void read_ct(Xml *xml, xmlNode *description, Space image, Header *header) {
     CtGeometry *geometry = &header->ct.geometry;
-    *geometry = (CtGeometry){.columns = image.matrix[0], .rows = image.matrix[1], .pixel = {image.pixel[0], image.pixel[1]}};
+    *geometry =
+        (CtGeometry){.columns = image.matrix[0], .rows = image.matrix[1], .pixel = {image.pixel[0], image.pixel[1]}};
     while (BEAM_NAMES[geometry->beam] && strcmp(header->trajectory + strlen("ct-"), BEAM_NAMES[geometry->beam]) != 0)
         geometry->beam++;
     if (!BEAM_NAMES[geometry->beam])
@@ -111,28 +113,34 @@ static void read_mri(Xml *xml, xmlNode *encoding, Space image, Header *header) {
         header->mri.encoded[axis] = encoded.matrix[axis];
         header->mri.matrix[axis] = image.matrix[axis];
         if (fabs(encoded.pixel[axis] / image.pixel[axis] - 1) > 0.005 || image.matrix[axis] > encoded.matrix[axis])
-            XML_FAIL(xml, "interpolating from encodedSpace (%d pixels of %g mm along %c) to reconSpace (%d of %g mm) is not supported",
+            XML_FAIL(xml,
+                     "interpolating from encodedSpace (%d pixels of %g mm along %c) to reconSpace (%d of %g mm) is not "
+                     "supported",
                      encoded.matrix[axis], encoded.pixel[axis], 'x' + axis, image.matrix[axis], image.pixel[axis]);
         header->grid.pixel[axis] = encoded.pixel[axis];
     }
     int middle = encoded.matrix[1] / 2;
-    header->mri.centre_step = (int)number(xml, encoding, "encodingLimits/kspace_encoding_step_1/center", (NumberRule){0, 65535, true, middle});
+    header->mri.centre_step = (int)number(xml, encoding, "encodingLimits/kspace_encoding_step_1/center",
+                                          (NumberRule){0, 65535, true, middle});
     const char *mode = xml_text(xml, encoding, "parallelImaging/calibrationMode");
     header->separate_calibration = strcmp(mode, "separate") == 0 || strcmp(mode, "external") == 0;
 }
 
 static void read_encoding(Xml *xml, xmlNode *encoding, Header *header) {
-    const char *trajectory = xml_text(xml, encoding, "trajectory"), *identifier = xml_text(xml, encoding, "trajectoryDescription/identifier");
+    const char *trajectory = xml_text(xml, encoding, "trajectory"),
+               *identifier = xml_text(xml, encoding, "trajectoryDescription/identifier");
     bool ct = strncmp(identifier, "ct-", strlen("ct-")) == 0;
     if (!*trajectory)
         XML_FAIL(xml, "the header lacks encoding/trajectory");
     if (!ct && strcmp(trajectory, "cartesian") != 0)
-        XML_FAIL(xml, "the trajectory '%.40s' is not supported: only Cartesian MRI and parallel or fan-beam CT are", trajectory);
+        XML_FAIL(xml, "the trajectory '%.40s' is not supported: only Cartesian MRI and parallel or fan-beam CT are",
+                 trajectory);
     header->trajectory = ct ? identifier : trajectory;
     Space image = read_space(xml, encoding, "reconSpace");
     for (int axis = 0; axis < 2; axis++)
         if (image.matrix[axis] < 8 || image.matrix[axis] > MAX_MATRIX)
-            XML_FAIL(xml, "reconSpace/matrixSize/%c is %d; it must be from 8 to %d", 'x' + axis, image.matrix[axis], MAX_MATRIX);
+            XML_FAIL(xml, "reconSpace/matrixSize/%c is %d; it must be from 8 to %d", 'x' + axis, image.matrix[axis],
+                     MAX_MATRIX);
     header->grid = (Volume){.modality = ct ? MODALITY_CT : MODALITY_MRI,
                             .columns = image.matrix[0],
                             .rows = image.matrix[1],

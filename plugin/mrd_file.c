@@ -41,21 +41,30 @@ static hid_t compound(hid_t stored, size_t size, const Field *fields, int count,
     return type;
 }
 
-static hid_t member_type(hid_t type, const char *name) { return H5Tget_member_type(type, (unsigned)H5Tget_member_index(type, name)); }
+static hid_t member_type(hid_t type, const char *name) {
+    return H5Tget_member_type(type, (unsigned)H5Tget_member_index(type, name));
+}
 
 static hid_t row_type(hid_t stored_row, const char **missing) {
 #define COUNTER(name) {#name, offsetof(ISMRMRD_EncodingCounters, name), H5T_NATIVE_UINT16, 1}
-#define HEAD(name, type, count) {#name, offsetof(ISMRMRD_AcquisitionHeader, name), type, count}
+#define HEAD(name, type, count) \
+    { #name, offsetof(ISMRMRD_AcquisitionHeader, name), type, count }
     OWNED stored_head = member_type(stored_row, "head");
     OWNED stored_counters = member_type(stored_head, "idx");
-    Field counters[] = {COUNTER(kspace_encode_step_1), COUNTER(kspace_encode_step_2), COUNTER(slice), COUNTER(contrast),
-                        COUNTER(phase), COUNTER(repetition), COUNTER(set)};
+    Field counters[] = {COUNTER(kspace_encode_step_1),
+                        COUNTER(kspace_encode_step_2),
+                        COUNTER(slice),
+                        COUNTER(contrast),
+                        COUNTER(phase),
+                        COUNTER(repetition),
+                        COUNTER(set)};
     OWNED idx = compound(stored_counters, sizeof(ISMRMRD_EncodingCounters), counters, COUNT(counters), missing);
     hid_t u16 = H5T_NATIVE_UINT16, real = H5T_NATIVE_FLOAT;
     Field heads[] = {HEAD(flags, H5T_NATIVE_UINT64, 1), HEAD(number_of_samples, u16, 1), HEAD(active_channels, u16, 1),
-                     HEAD(discard_pre, u16, 1), HEAD(discard_post, u16, 1), HEAD(center_sample, u16, 1),
-                     HEAD(encoding_space_ref, u16, 1), HEAD(sample_time_us, real, 1), HEAD(position, real, 3),
-                     HEAD(read_dir, real, 3), HEAD(phase_dir, real, 3), HEAD(idx, idx, 1), HEAD(user_float, real, 8)};
+                     HEAD(discard_pre, u16, 1),         HEAD(discard_post, u16, 1),      HEAD(center_sample, u16, 1),
+                     HEAD(encoding_space_ref, u16, 1),  HEAD(sample_time_us, real, 1),   HEAD(position, real, 3),
+                     HEAD(read_dir, real, 3),           HEAD(phase_dir, real, 3),        HEAD(idx, idx, 1),
+                     HEAD(user_float, real, 8)};
     OWNED head = compound(stored_head, sizeof(ISMRMRD_AcquisitionHeader), heads, COUNT(heads), missing);
     OWNED data = H5Tvlen_create(real);
     Field row[] = {{"data", offsetof(Row, data), data, 1}, {"head", offsetof(Row, head), head, 1}};
@@ -87,9 +96,11 @@ static bool read_range(hid_t dataset, hid_t type, hsize_t first, hsize_t count, 
     OWNED selection = H5Dget_space(dataset);
     OWNED target = H5Screate_simple(1, &count, NULL);
     size_t conversion_bytes = MAX(count * 1024, 2 * H5Tget_size(type)); /* HDF5 clears it on every read */
-    return (H5Sget_simple_extent_npoints(selection) == 1 || H5Sselect_hyperslab(selection, H5S_SELECT_SET, &first, NULL, &count, NULL) >= 0) &&
+    return (H5Sget_simple_extent_npoints(selection) == 1 ||
+            H5Sselect_hyperslab(selection, H5S_SELECT_SET, &first, NULL, &count, NULL) >= 0) &&
            H5Pset_vlen_mem_manager(transfer, heap_allocate, heap, heap_keep, NULL) >= 0 &&
-           H5Pset_buffer(transfer, conversion_bytes, NULL, NULL) >= 0 && H5Dread(dataset, type, target, selection, transfer, out) >= 0;
+           H5Pset_buffer(transfer, conversion_bytes, NULL, NULL) >= 0 &&
+           H5Dread(dataset, type, target, selection, transfer, out) >= 0;
 }
 
 static hssize_t list_length(hid_t dataset) {
@@ -121,7 +132,8 @@ static bool read_rows(hid_t group, size_t file_bytes, Scan *scan, Error *error) 
     OWNED type = row_type(stored, &missing);
     hssize_t rows = list_length(dataset);
     if (missing || rows < 0)
-        return FAIL(error, "the data are not a list of ISMRMRD acquisitions: they lack '%s'", missing ? missing : "one dimension");
+        return FAIL(error, "the data are not a list of ISMRMRD acquisitions: they lack '%s'",
+                    missing ? missing : "one dimension");
     if (rows > MAX_ROWS)
         return FAIL(error, "the file has more than %d rows", MAX_ROWS);
     for (hssize_t first = 0; first < rows; first += BLOCK_ROWS) {
@@ -129,7 +141,8 @@ static bool read_rows(hid_t group, size_t file_bytes, Scan *scan, Error *error) 
         hssize_t count = MIN(rows - first, BLOCK_ROWS);
         Row *block = NEW(&heap.arena, Row, count);
         if (!block || !read_range(dataset, type, first, count, &heap, block))
-            return FAIL(error, "rows %lld to %lld cannot be read: the file is damaged", (long long)first, (long long)(first + count - 1));
+            return FAIL(error, "rows %lld to %lld cannot be read: the file is damaged", (long long)first,
+                        (long long)(first + count - 1));
         for (int i = 0; i < count; i++)
             if (!scan_add(scan, &block[i].head, block[i].data.p, block[i].data.len, error))
                 return false;

@@ -16,7 +16,9 @@ static const char *const DIRECT_NAMES[][2] = {[MODALITY_CT] = {"FBP", "FBP"}, [M
 static const double BODY_WINDOW[2] = {-600, 800}; /* HU: lung structure, soft tissue and bone all show */
 enum { WINDOW_SAMPLES = 1 << 16 };
 
-bool output_check(const char *folder, bool overwrite, Error *error) { return staging_check(folder, ENTRIES, overwrite, error); }
+bool output_check(const char *folder, bool overwrite, Error *error) {
+    return staging_check(folder, ENTRIES, overwrite, error);
+}
 
 static double bright_value(const Volume *volume, float *work) {
     size_t size = volume->slices * volume_slice_size(volume), step = (size / WINDOW_SAMPLES + 1) | 1, count = 0;
@@ -42,19 +44,24 @@ static int describe_series(const Scan *scan, const Result *result, Arena *arena,
     bool ct = result->direct.modality == MODALITY_CT;
     const char *direct = DIRECT_NAMES[result->direct.modality][!ct && scan_is_undersampled(scan)];
     series[0] = (Series){1, SERIES_CLASSICAL, arena_print(arena, "Direct (%s)", direct),
-                         ct ? arena_print(arena, "Filtered back-projection, %s filter", FILTER_NAMES[settings->filter]) : direct,
+                         ct ? arena_print(arena, "Filtered back-projection, %s filter", FILTER_NAMES[settings->filter])
+                            : direct,
                          .volume = &result->direct};
     if (settings->method != METHOD_COSIGN) {
-        series[1] = (Series){2, SERIES_CLASSICAL, "Total variation", "Total-variation reconstruction", .volume = &result->image};
+        series[1] = (Series){2, SERIES_CLASSICAL, "Total variation", "Total-variation reconstruction",
+                             .volume = &result->image};
         return settings->method == METHOD_TV ? 2 : 1;
     }
-    const char *learned = arena_print(arena, "Learned reconstruction (cosign, model %s, %d steps, guidance %g), held to the measurements. "
-                                      "It may add or remove structure: compare with series 1.",
-                                      settings->model->graph->checksum, settings->cosign.steps, settings->cosign.guidance);
+    const char *learned =
+        arena_print(arena,
+                    "Learned reconstruction (cosign, model %s, %d steps, guidance %g), held to the measurements. "
+                    "It may add or remove structure: compare with series 1.",
+                    settings->model->graph->checksum, settings->cosign.steps, settings->cosign.guidance);
     series[1] = (Series){2, SERIES_LEARNED, "Learned (cosign), research use", learned, .volume = &result->image};
-    series[2] = (Series){3, SERIES_SPREAD, "Spread of learned samples, research use",
-                         arena_print(arena, "Standard deviation of %d posterior samples of series 2", settings->samples),
-                         .volume = &result->spread};
+    series[2] =
+        (Series){3, SERIES_SPREAD, "Spread of learned samples, research use",
+                 arena_print(arena, "Standard deviation of %d posterior samples of series 2", settings->samples),
+                 .volume = &result->spread};
     return result->spread.values ? 3 : 2;
 }
 
@@ -83,7 +90,8 @@ static bool write_entries(Staging *staging, const Scan *scan, const Result *resu
            report_write(staging_path(staging, "report.json"), result, omp_get_wtime() - started, error);
 }
 
-bool output_write(const char *folder, bool overwrite, const Scan *scan, const Result *result, double started, Error *error) {
+bool output_write(const char *folder, bool overwrite, const Scan *scan, const Result *result, double started,
+                  Error *error) {
     Staging staging;
     bool written = staging_open(&staging, folder, error) && write_entries(&staging, scan, result, started, error) &&
                    staging_commit(&staging, ENTRIES, overwrite, error);

@@ -7,4 +7,5 @@
 bool output_check(const char *folder, bool overwrite, Error *error);
 
 /* `started` is the omp_get_wtime() from which the report counts its seconds. */
-bool output_write(const char *folder, bool overwrite, const Scan *scan, const Result *result, double started, Error *error);
+bool output_write(const char *folder, bool overwrite, const Scan *scan, const Result *result, double started,
+                  Error *error);

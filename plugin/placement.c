@@ -5,10 +5,12 @@
 
 static const double SAME_PLACE_MM = 0.01, SAME_DIRECTION = 1e-3, ORTHONORMAL = 0.02;
 
-bool placement_is_unchanged(const ISMRMRD_AcquisitionHeader *first, const ISMRMRD_AcquisitionHeader *head, Error *error) {
+bool placement_is_unchanged(const ISMRMRD_AcquisitionHeader *first, const ISMRMRD_AcquisitionHeader *head,
+                            Error *error) {
     for (int axis = 0; axis < 3; axis++) {
         if (fabsf(head->position[axis] - first->position[axis]) > SAME_PLACE_MM)
-            return FAIL(error, "position changes within slice %d; helical and moving-table scans are not supported", head->idx.slice);
+            return FAIL(error, "position changes within slice %d; helical and moving-table scans are not supported",
+                        head->idx.slice);
         if (fabsf(head->read_dir[axis] - first->read_dir[axis]) > SAME_DIRECTION ||
             fabsf(head->phase_dir[axis] - first->phase_dir[axis]) > SAME_DIRECTION)
             return FAIL(error, "read_dir or phase_dir changes within slice %d", head->idx.slice);
@@ -32,10 +34,12 @@ static bool place(Scan *scan, Slice *slice, Error *error) {
     }
     if (dot3(frame->across, frame->across) + dot3(frame->down, frame->down) == 0) {
         frame->across[0] = frame->down[1] = 1;
-        warnings_add(&scan->warnings, "read_dir and phase_dir are zero, so the orientation in the DICOM files is nominal");
+        warnings_add(&scan->warnings,
+                     "read_dir and phase_dir are zero, so the orientation in the DICOM files is nominal");
     }
     double overlap = dot3(frame->across, frame->down);
-    if (!(fabs(dot3(frame->across, frame->across) - 1) + fabs(dot3(frame->down, frame->down) - 1) + fabs(overlap) < ORTHONORMAL))
+    if (!(fabs(dot3(frame->across, frame->across) - 1) + fabs(dot3(frame->down, frame->down) - 1) + fabs(overlap) <
+          ORTHONORMAL))
         return FAIL(error, "read_dir and phase_dir of slice %d are not perpendicular unit vectors", slice->number);
     normalise(frame->across);
     overlap = dot3(frame->across, frame->down);
@@ -71,7 +75,8 @@ bool placement_arrange(Scan *scan, Error *error) {
         for (int i = 0; i < scan->slice_count; i++)
             for (int axis = 0; axis < 3; axis++)
                 slices[i].frame.corner[axis] += slices[i].number * gap * slices[i].frame.normal[axis];
-        warnings_add(&scan->warnings, "every position is zero, so the slices are stacked by number and their spacing is nominal");
+        warnings_add(&scan->warnings,
+                     "every position is zero, so the slices are stacked by number and their spacing is nominal");
     }
     qsort(slices, scan->slice_count, sizeof *slices, parallel ? by_height : by_number);
     return true;

@@ -13,8 +13,8 @@
 
 static const uint64_t NOT_IMAGE_DATA = FLAG(IS_NAVIGATION_DATA) | FLAG(IS_PHASECORR_DATA) | FLAG(IS_HPFEEDBACK_DATA) |
                                        FLAG(IS_DUMMYSCAN_DATA) | FLAG(IS_RTFEEDBACK_DATA) |
-                                       FLAG(IS_SURFACECOILCORRECTIONSCAN_DATA) | FLAG(IS_PHASE_STABILIZATION_REFERENCE) |
-                                       FLAG(IS_PHASE_STABILIZATION);
+                                       FLAG(IS_SURFACECOILCORRECTIONSCAN_DATA) |
+                                       FLAG(IS_PHASE_STABILIZATION_REFERENCE) | FLAG(IS_PHASE_STABILIZATION);
 static const uint64_t COMPRESSED = FLAG(COMPRESSION1) | FLAG(COMPRESSION2) | FLAG(COMPRESSION3) | FLAG(COMPRESSION4);
 static const float MAX_LINE_INTEGRAL = 1e6F;
 enum { MAX_READOUTS_A_SLICE = 1 << 20 };
@@ -46,7 +46,9 @@ static bool is_ct(const Scan *scan) { return scan->header.grid.modality == MODAL
 static bool reserve(Scan *scan, size_t bytes, Error *error) {
     size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
     scan->bytes += bytes;
-    return scan->bytes < memory / 4 * 3 || FAIL(error, "the scan and its images need more than three quarters of this machine's %zu MiB of memory", memory >> 20);
+    return scan->bytes < memory / 4 * 3 ||
+           FAIL(error, "the scan and its images need more than three quarters of this machine's %zu MiB of memory",
+                memory >> 20);
 }
 
 static void *grown(Arena *arena, void *items, int count, int *capacity, size_t size) {
@@ -62,22 +64,27 @@ static Slice *find_slice(Scan *scan, const ISMRMRD_AcquisitionHeader *head, Erro
         if (scan->slices[i].number == head->idx.slice)
             return placement_is_unchanged(&scan->slices[i].first, head, error) ? &scan->slices[i] : NULL;
     Slice *slices = grown(&scan->arena, scan->slices, scan->slice_count, &scan->slice_capacity, sizeof *slices);
-    if (!(slices || OUT_OF_MEMORY(error)) || !reserve(scan, 3 * sizeof(float) * volume_slice_size(&scan->header.grid), error))
+    if (!(slices || OUT_OF_MEMORY(error)) ||
+        !reserve(scan, 3 * sizeof(float) * volume_slice_size(&scan->header.grid), error))
         return NULL;
     scan->slices = slices;
     slices[scan->slice_count] = (Slice){.number = head->idx.slice, .first = *head};
     return &slices[scan->slice_count++];
 }
 
-static int kept_samples(const ISMRMRD_AcquisitionHeader *head) { return head->number_of_samples - head->discard_pre - head->discard_post; }
+static int kept_samples(const ISMRMRD_AcquisitionHeader *head) {
+    return head->number_of_samples - head->discard_pre - head->discard_post;
+}
 
 static void copy_kept(const ISMRMRD_AcquisitionHeader *head, const float *data, float *out) {
     size_t floats = 2 * (size_t)kept_samples(head);
     for (size_t channel = 0; channel < head->active_channels; channel++)
-        memcpy(out + channel * floats, data + 2 * (channel * head->number_of_samples + head->discard_pre), floats * sizeof *out);
+        memcpy(out + channel * floats, data + 2 * (channel * head->number_of_samples + head->discard_pre),
+               floats * sizeof *out);
 }
 
-static bool add_noise(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const float *data, size_t floats, Error *error) {
+static bool add_noise(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const float *data, size_t floats,
+                      Error *error) {
     struct NoiseRow *row = arena_allocate(&scan->arena, 1, sizeof *row + floats * sizeof *data);
     if (!row)
         return OUT_OF_MEMORY(error);
@@ -117,10 +124,12 @@ static bool check_view(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const 
         return FAIL(error, "the view angle (user_float[0]) is %g", head->user_float[0]);
     for (size_t cell = 0; cell < head->number_of_samples; cell++)
         if (data[2 * cell + 1] != 0 || fabsf(data[2 * cell]) > MAX_LINE_INTEGRAL)
-            return FAIL(error, "a CT sample must be a line integral, with no imaginary part and under %g", MAX_LINE_INTEGRAL);
+            return FAIL(error, "a CT sample must be a line integral, with no imaginary part and under %g",
+                        MAX_LINE_INTEGRAL);
     if (geometry->cells)
         return head->number_of_samples == geometry->cells ||
-               FAIL(error, "this view has %d detector columns, and earlier ones %d", head->number_of_samples, geometry->cells);
+               FAIL(error, "this view has %d detector columns, and earlier ones %d", head->number_of_samples,
+                    geometry->cells);
     geometry->cells = head->number_of_samples;
     return ct_geometry_check(geometry, error);
 }
@@ -133,10 +142,13 @@ static bool check_line(const Scan *scan, const ISMRMRD_AcquisitionHeader *head, 
                     samples < mri->encoded[0] ? "; asymmetric echoes are not supported" : "");
     /* Home-made files leave center_sample at 0. */
     if (head->center_sample && abs(head->center_sample - head->discard_pre - samples / 2) > 1)
-        return FAIL(error, "center_sample is %d of %d; asymmetric echoes are not supported", head->center_sample, samples);
+        return FAIL(error, "center_sample is %d of %d; asymmetric echoes are not supported", head->center_sample,
+                    samples);
     if (line < 0 || line >= mri->encoded[1])
-        return FAIL(error, "kspace_encode_step_1 is %d, outside the %d lines of encodedSpace about the centre %d of encodingLimits",
-                    head->idx.kspace_encode_step_1, mri->encoded[1], mri->centre_step);
+        return FAIL(
+            error,
+            "kspace_encode_step_1 is %d, outside the %d lines of encodedSpace about the centre %d of encodingLimits",
+            head->idx.kspace_encode_step_1, mri->encoded[1], mri->centre_step);
     return true;
 }
 
@@ -147,8 +159,10 @@ static bool is_zero(const float *data, size_t floats) {
     return true;
 }
 
-static bool add_readout(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const float *data, size_t floats, Error *error) {
-    if (!check_counters(scan, head, error) || !(is_ct(scan) ? check_view(scan, head, data, error) : check_line(scan, head, error)))
+static bool add_readout(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const float *data, size_t floats,
+                        Error *error) {
+    if (!check_counters(scan, head, error) ||
+        !(is_ct(scan) ? check_view(scan, head, data, error) : check_line(scan, head, error)))
         return false;
     Slice *slice = find_slice(scan, head, error);
     if (!slice)
@@ -169,7 +183,8 @@ static bool add_readout(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const
             samples[cell] = data[2 * cell];
     else
         copy_kept(head, data, samples);
-    bool calibration = head->flags & FLAG(IS_PARALLEL_CALIBRATION), both = head->flags & FLAG(IS_PARALLEL_CALIBRATION_AND_IMAGING);
+    bool calibration = head->flags & FLAG(IS_PARALLEL_CALIBRATION),
+         both = head->flags & FLAG(IS_PARALLEL_CALIBRATION_AND_IMAGING);
     slice->readouts = readouts;
     readouts[slice->count++] = (Readout){samples, head->idx.kspace_encode_step_1, is_ct(scan) ? head->user_float[0] : 0,
                                          both || !calibration, both || calibration};
@@ -205,7 +220,8 @@ static int by_place(const void *first, const void *second) {
         return a->angle > b->angle ? 1 : -1;
     if (a->step != b->step)
         return a->step - b->step;
-    return a->imaging != b->imaging ? b->imaging - a->imaging : (*a->samples > *b->samples) - (*a->samples < *b->samples);
+    return a->imaging != b->imaging ? b->imaging - a->imaging
+                                    : (*a->samples > *b->samples) - (*a->samples < *b->samples);
 }
 
 /* Sums then run in one order, however the readouts arrived. An embedded calibration line is image data too. */
@@ -215,7 +231,8 @@ static void order_readouts(const Scan *scan, Slice *slice) {
     qsort(slice->readouts, slice->count, sizeof *slice->readouts, by_place);
     bool repeats_a_line = false;
     for (int i = 1; i < slice->count; i++)
-        repeats_a_line |= slice->readouts[i].step == slice->readouts[i - 1].step && slice->readouts[i].imaging != slice->readouts[i - 1].imaging;
+        repeats_a_line |= slice->readouts[i].step == slice->readouts[i - 1].step &&
+                          slice->readouts[i].imaging != slice->readouts[i - 1].imaging;
     for (int i = 0; i < slice->count && !repeats_a_line && !scan->header.separate_calibration; i++)
         slice->readouts[i].imaging = true;
 }
@@ -233,7 +250,9 @@ static bool prepare_whitening(Scan *scan, Error *error) {
     if (!readouts || !coils_whiten(&scan->header.mri, readouts, count, &scan->arena))
         return OUT_OF_MEMORY(error);
     if (!scan->header.mri.whitener)
-        warnings_add(&scan->warnings, "the noise scan is too short, is zero or has other channels, so the noise was estimated from the data");
+        warnings_add(
+            &scan->warnings,
+            "the noise scan is too short, is zero or has other channels, so the noise was estimated from the data");
     return true;
 }
 
@@ -243,7 +262,8 @@ bool scan_finish(Scan *scan, Error *error) {
     if (!scan->has_signal)
         return FAIL(error, "all samples are zero");
     if (scan->slice_count < scan->header.stated_slices)
-        warnings_add(&scan->warnings, "the header states %d slices, but the data hold %d", scan->header.stated_slices, scan->slice_count);
+        warnings_add(&scan->warnings, "the header states %d slices, but the data hold %d", scan->header.stated_slices,
+                     scan->slice_count);
     for (int i = 0; i < scan->slice_count; i++) {
         order_readouts(scan, &scan->slices[i]);
         if (!scan->slices[i].count)
@@ -255,7 +275,8 @@ bool scan_finish(Scan *scan, Error *error) {
 bool scan_is_undersampled(const Scan *scan) {
     for (int slice = 0; slice < scan->slice_count; slice++) {
         Readouts readouts = scan_readouts(scan, slice);
-        if (readouts.count && (is_ct(scan) ? ct_is_undersampled(&scan->header.ct, readouts) : mri_is_undersampled(&scan->header.mri, readouts)))
+        if (readouts.count && (is_ct(scan) ? ct_is_undersampled(&scan->header.ct, readouts)
+                                           : mri_is_undersampled(&scan->header.mri, readouts)))
             return true;
     }
     return false;
@@ -270,7 +291,7 @@ Volume scan_new_volume(const Scan *scan, Arena *arena) {
     Volume volume = scan->header.grid;
     volume.slices = scan->slice_count;
     volume.frames = NEW(arena, Frame, volume.slices);
-    volume.values = NEW(arena, float, volume.slices * volume_slice_size(&volume));
+    volume.values = NEW(arena, float, volume.slices *volume_slice_size(&volume));
     for (int slice = 0; volume.frames && slice < volume.slices; slice++)
         volume.frames[slice] = scan->slices[slice].frame;
     return volume;

@@ -15,7 +15,9 @@ static const float LOWEST_TRAINED_DENSITY[] = {[MODALITY_CT] = 0.019F, [MODALITY
 Settings settings_default(void) { return (Settings){.method = METHOD_DEFAULT, .cosign.guidance = 1, .samples = 4}; }
 
 Method settings_method(const Settings *settings, const Scan *scan) {
-    return settings->method != METHOD_DEFAULT ? settings->method : scan_is_undersampled(scan) ? METHOD_COSIGN : METHOD_DIRECT;
+    return settings->method != METHOD_DEFAULT ? settings->method
+           : scan_is_undersampled(scan)       ? METHOD_COSIGN
+                                              : METHOD_DIRECT;
 }
 
 typedef struct {
@@ -45,7 +47,8 @@ static bool reconstruct_tv(const Problem *problem, float *pixels, Outcome *outco
 }
 
 /* Welford's running variance, so that memory does not grow with the number of samples. */
-static bool draw_samples(const Result *result, int slice, Cosign *cosign, const Problem *problem, Random random, Error *error) {
+static bool draw_samples(const Result *result, int slice, Cosign *cosign, const Problem *problem, Random random,
+                         Error *error) {
     SCRATCH(scratch);
     size_t size = volume_slice_size(&result->image);
     int samples = result->settings.samples;
@@ -96,14 +99,17 @@ static bool reconstruct_slice(const Job *job, int slice, Cosign *cosign, Error *
     if (!problem)
         return false;
     Outcome *outcome = &job->outcomes[slice];
-    *outcome = (Outcome){problem->direct_residual, method == METHOD_DIRECT ? 0 : problem_noise_level(problem), {problem->warning}};
+    *outcome = (Outcome){
+        problem->direct_residual, method == METHOD_DIRECT ? 0 : problem_noise_level(problem), {problem->warning}};
     memcpy(volume_slice(&result->direct, slice), problem->direct, volume_slice_size(&result->direct) * sizeof(float));
-    bool done = method == METHOD_DIRECT || (method == METHOD_TV ? reconstruct_tv(problem, volume_slice(&result->image, slice), outcome, error)
-                                                                : reconstruct_learned(job, slice, cosign, problem, error));
+    bool done = method == METHOD_DIRECT ||
+                (method == METHOD_TV ? reconstruct_tv(problem, volume_slice(&result->image, slice), outcome, error)
+                                     : reconstruct_learned(job, slice, cosign, problem, error));
     problem_free(problem);
-    return done && ((is_finite(&result->direct, slice) && is_finite(&result->image, slice) && is_finite(&result->spread, slice) &&
-                     isfinite(outcome->residual)) ||
-                    FAIL(error, "the image holds NaN or infinity: the samples are too large or too small to reconstruct"));
+    return done &&
+           ((is_finite(&result->direct, slice) && is_finite(&result->image, slice) &&
+             is_finite(&result->spread, slice) && isfinite(outcome->residual)) ||
+            FAIL(error, "the image holds NaN or infinity: the samples are too large or too small to reconstruct"));
 }
 
 /* Takes slices until `end`. Of several failures the first slice's is kept, so the message does not depend on timing. */
@@ -158,8 +164,10 @@ static bool resolve_cosign(Result *result, Modality modality, Error *error) {
         return FAIL(error, "a spread needs at least 2 samples; 0 draws none");
     if (!settings->cosign.steps)
         settings->cosign.steps = model->steps;
-    if (settings->samples && (settings->cosign.steps != model->steps || settings->cosign.guidance != 1 || model->renoise))
-        warnings_add(&result->warnings, "the samples were not trained for these settings, so series 3 may understate the error");
+    if (settings->samples &&
+        (settings->cosign.steps != model->steps || settings->cosign.guidance != 1 || model->renoise))
+        warnings_add(&result->warnings,
+                     "the samples were not trained for these settings, so series 3 may understate the error");
     return true;
 }
 
@@ -176,8 +184,10 @@ static void summarise(Result *result, const Outcome *outcomes) {
                 warnings_add(&result->warnings, "%s", outcome->warnings[i]);
     }
     if (result->settings.method == METHOD_COSIGN && result->residual_over_noise > CONSISTENCY_LIMIT)
-        warnings_add(&result->warnings, "no image was found that fits the data: the residual is %.1f times the noise level; check the geometry",
-                     result->residual_over_noise);
+        warnings_add(
+            &result->warnings,
+            "no image was found that fits the data: the residual is %.1f times the noise level; check the geometry",
+            result->residual_over_noise);
 }
 
 static bool reconstruct(const Scan *scan, Result *result, Error *error) {
@@ -190,7 +200,8 @@ static bool reconstruct(const Scan *scan, Result *result, Error *error) {
         result->image = scan_new_volume(scan, &result->arena);
     if (settings->method == METHOD_COSIGN && settings->samples)
         result->spread = scan_new_volume(scan, &result->arena);
-    Job job = {scan, result, NEW(&result->arena, Outcome, scan->slice_count), .failed_slice = scan->slice_count, .error = error};
+    Job job = {scan, result, NEW(&result->arena, Outcome, scan->slice_count), .failed_slice = scan->slice_count,
+               .error = error};
     if (result->arena.failed)
         return OUT_OF_MEMORY(error);
     if (!run(&job))

@@ -20,7 +20,8 @@ xmlNode *xml_open(Xml *xml, const char *text, size_t length) {
         XML_FAIL(xml, "the XML header is larger than %d MiB", MAX_BYTES >> 20);
         return NULL;
     }
-    xml->document = xmlCtxtReadMemory(parser, text, (int)length, NULL, NULL, XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING);
+    xml->document = xmlCtxtReadMemory(parser, text, (int)length, NULL, NULL,
+                                      XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING);
     const xmlError *cause = xmlCtxtGetLastError(parser);
     if (!xml->document)
         XML_FAIL(xml, "the XML header is not well formed: line %d: %s", cause ? cause->line : 1,
@@ -38,7 +39,8 @@ void xml_close(Xml *xml) {
 
 static xmlNode *first_named(xmlNode *node, const char *name, size_t length) {
     for (; node; node = node->next)
-        if (node->type == XML_ELEMENT_NODE && strncmp((const char *)node->name, name, length) == 0 && !node->name[length])
+        if (node->type == XML_ELEMENT_NODE && strncmp((const char *)node->name, name, length) == 0 &&
+            !node->name[length])
             break;
     return node;
 }
@@ -77,7 +79,7 @@ double xml_number(Xml *xml, const char *text, const char *name, NumberRule rule)
     else if (*text && !number_parse(text, &value))
         XML_FAIL(xml, "%s in the header is '%.40s', which is not a number", name, text);
     else if (*text && (value < rule.low || value > rule.high || (rule.whole && value != floor(value))))
-        XML_FAIL(xml, "%s in the header is %.40s; it must be a %snumber from %g to %g", name, text, rule.whole ? "whole " : "",
-                 rule.low, rule.high);
+        XML_FAIL(xml, "%s in the header is %.40s; it must be a %snumber from %g to %g", name, text,
+                 rule.whole ? "whole " : "", rule.low, rule.high);
     return xml->failed ? rule.low : value;
 }

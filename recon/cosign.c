@@ -48,7 +48,9 @@ void cosign_free(Cosign *cosign) {
     free(cosign);
 }
 
-static bool same_shape(Shape a, Shape b) { return a.channels == b.channels && a.rows == b.rows && a.columns == b.columns; }
+static bool same_shape(Shape a, Shape b) {
+    return a.channels == b.channels && a.rows == b.rows && a.columns == b.columns;
+}
 
 static bool plan(Cosign *cosign, const Operator *op, Error *error) {
     Shape shape = {op->channels, op->rows, op->columns};
@@ -56,10 +58,12 @@ static bool plan(Cosign *cosign, const Operator *op, Error *error) {
         return true;
     drop_plan(cosign);
     const Graph *graph = cosign->model->graph;
-    int rows = round_up(op->rows, cosign->model->size_multiple), columns = round_up(op->columns, cosign->model->size_multiple);
+    int rows = round_up(op->rows, cosign->model->size_multiple),
+        columns = round_up(op->columns, cosign->model->size_multiple);
     Shape padded = {op->channels, rows, columns};
     Shape memory = {(int)graph->tensors[graph->inputs[IN_MEMORY]].dims[1], rows / 2, columns / 2};
-    Shape inputs[INPUTS] = {padded, {1, 1, 1}, {HINT_IMAGES * op->channels, rows, columns}, {2, 1, 1}, memory, {1, 1, 1}};
+    Shape inputs[INPUTS] = {padded,    {1, 1, 1}, {HINT_IMAGES * op->channels, rows, columns},
+                            {2, 1, 1}, memory,    {1, 1, 1}};
     if (!(cosign->engine = engine_plan(graph, inputs, error)))
         return false;
     Shape expected[OUTPUTS] = {padded, {1, rows, columns}, memory}, found;
@@ -168,7 +172,8 @@ static bool run_refining(Cosign *cosign, const Problem *problem, Error *error) {
             return false;
         for (size_t i = 0; i < cosign->size; i++)
             correction[i] = (estimate[i] - correction[i]) / level;
-        memcpy(engine_input(cosign->engine, IN_MEMORY), cosign->outputs[OUT_MEMORY], cosign->memory_size * sizeof(float));
+        memcpy(engine_input(cosign->engine, IN_MEMORY), cosign->outputs[OUT_MEMORY],
+               cosign->memory_size * sizeof(float));
     }
     copy_image(cosign, cosign->result, estimate);
     return true;
@@ -215,7 +220,8 @@ const float *cosign_estimate(Cosign *cosign, const Problem *problem, Random rand
         return NULL;
     vector_fill(cosign->correction, 0, cosign->size);
     vector_fill(engine_input(cosign->engine, IN_MEMORY), 0, cosign->memory_size);
-    bool done = cosign->model->renoise ? run_renoising(cosign, problem, random, error) : run_refining(cosign, problem, error);
+    bool done =
+        cosign->model->renoise ? run_renoising(cosign, problem, random, error) : run_refining(cosign, problem, error);
     return done ? finish(cosign, problem, error) : NULL;
 }
 

@@ -26,14 +26,14 @@ static size_t bytes_needed(Engine *engine, const Value *value) {
 }
 
 /* Vectors stay in float: they cost nothing, and carry the conditioning. */
-static dnnl_data_type_t working_type(const Engine *engine, Shape shape) {
+dnnl_data_type_t plan_type(const Engine *engine, Shape shape) {
     return engine->bf16 && (shape.rows > 1 || shape.columns > 1) ? dnnl_bf16 : dnnl_f32;
 }
 
 Value *plan_result(Engine *engine, int tensor, Shape shape) {
     Value *value = &engine->values[tensor];
     value->shape = shape;
-    value->type = working_type(engine, shape);
+    value->type = plan_type(engine, shape);
     size_t bytes = bytes_needed(engine, value);
     Buffer *best = NULL;
     for (Buffer *buffer = engine->buffers; buffer < engine->buffers + engine->buffer_count; buffer++)
@@ -66,10 +66,12 @@ void plan_argument(Engine *engine, int role, const dnnl_memory_desc_t *layout, c
     plan_check(engine, dnnl_memory_create(&argument->memory, layout, engine->device, (void *)data));
 }
 
-void plan_copy(Engine *engine, const dnnl_memory_desc_t *from, const void *source, const dnnl_memory_desc_t *to, void *target) {
+void plan_copy(Engine *engine, const dnnl_memory_desc_t *from, const void *source, const dnnl_memory_desc_t *to,
+               void *target) {
     dnnl_primitive_desc_t descriptor = NULL;
     if (!engine->failed)
-        plan_check(engine, dnnl_reorder_primitive_desc_create(&descriptor, from, engine->device, to, engine->device, NULL));
+        plan_check(engine,
+                   dnnl_reorder_primitive_desc_create(&descriptor, from, engine->device, to, engine->device, NULL));
     plan_step(engine, descriptor);
     plan_argument(engine, DNNL_ARG_SRC, from, source);
     plan_argument(engine, DNNL_ARG_DST, to, target);
@@ -125,7 +127,7 @@ static void plan_input(Engine *engine, int index, Shape shape) {
     Value *array = &engine->inputs[index];
     *array = float_array(engine, shape);
     array->uses_left = declared->uses;
-    if (working_type(engine, shape) == dnnl_f32)
+    if (plan_type(engine, shape) == dnnl_f32)
         engine->values[tensor] = *array;
     else
         convert(engine, array, plan_result(engine, tensor, shape));

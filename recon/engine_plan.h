@@ -45,6 +45,7 @@ struct Engine {
 #define PLAN_FAIL(engine, ...) ((void)((engine)->failed || FAIL((engine)->error, __VA_ARGS__)), (engine)->failed = true)
 
 void plan_check(Engine *engine, dnnl_status_t status);
+dnnl_data_type_t plan_type(const Engine *engine, Shape shape);
 dnnl_memory_desc_t plan_describe(Engine *engine, const Value *value);
 
 /* Gives memory to the result of a node. */
@@ -53,7 +54,8 @@ Value *plan_result(Engine *engine, int tensor, Shape shape);
 /* Appends a step and takes over its descriptor; plan_argument then adds to that step. */
 void plan_step(Engine *engine, dnnl_primitive_desc_t descriptor);
 void plan_argument(Engine *engine, int role, const dnnl_memory_desc_t *layout, const void *data);
-void plan_copy(Engine *engine, const dnnl_memory_desc_t *from, const void *source, const dnnl_memory_desc_t *to, void *target);
+void plan_copy(Engine *engine, const dnnl_memory_desc_t *from, const void *source, const dnnl_memory_desc_t *to,
+               void *target);
 
 /* Runs the last step now and forgets it. */
 void plan_run_once(Engine *engine);

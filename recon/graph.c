@@ -10,10 +10,10 @@
 #include "recon/files.h"
 #include "recon/vectors.h"
 
-const char *const NODE_NAMES[NODE_KINDS] = {"Conv",   "ConvTranspose", "Gemm",         "Relu",   "LeakyRelu",
-                                            "Sigmoid", "Tanh",         "Add",          "Sub",    "Mul",
-                                            "Div",    "MaxPool",       "AveragePool",  "GlobalAveragePool",
-                                            "Concat", "SpaceToDepth",  "DepthToSpace", "Resize", "Flatten"};
+const char *const NODE_NAMES[NODE_KINDS] = {
+    "Conv",   "ConvTranspose", "Gemm",         "Relu",   "LeakyRelu", "Sigmoid",     "Tanh",
+    "Add",    "Sub",           "Mul",          "Div",    "MaxPool",   "AveragePool", "GlobalAveragePool",
+    "Concat", "SpaceToDepth",  "DepthToSpace", "Resize", "Flatten"};
 
 enum { MAX_FILE_BYTES = 1 << 30, MAX_TENSORS = 8192, MAX_DIMENSION = 1 << 20, MAX_WINDOW = 256, MAX_STACK = 64 << 10 };
 
@@ -79,7 +79,8 @@ static bool add_constant(Loader *loader, const char *name, const Onnx__TensorPro
     else if (count)
         memcpy(values, proto->n_float_data ? (void *)proto->float_data : proto->raw_data.data, count * sizeof *values);
     tensor->constant = values;
-    return vector_is_finite(values, count) || FAIL(loader->error, "the weights '%s' hold NaN or infinity", tensor->name);
+    return vector_is_finite(values, count) ||
+           FAIL(loader->error, "the weights '%s' hold NaN or infinity", tensor->name);
 }
 
 static bool add_input(Loader *loader, const Onnx__ValueInfoProto *proto) {
@@ -170,7 +171,12 @@ static bool add_node(Loader *loader, const Onnx__NodeProto *proto) {
     if (strcmp(type, "Constant") == 0 && proto->n_attribute == 1 && proto->attribute[0]->t)
         return add_constant(loader, proto->output[0], proto->attribute[0]->t);
 
-    Node node = {.input_count = (int)proto->n_input, .strides = {1, 1}, .dilations = {1, 1}, .group = 1, .block = 1, .alpha = 0.01F};
+    Node node = {.input_count = (int)proto->n_input,
+                 .strides = {1, 1},
+                 .dilations = {1, 1},
+                 .group = 1,
+                 .block = 1,
+                 .alpha = 0.01F};
     for (int i = 0; i < NODE_MAX_INPUTS; i++) {
         bool named = i < node.input_count && *proto->input[i];
         node.inputs[i] = named ? find_tensor(loader, proto->input[i]) : NO_TENSOR;
@@ -243,8 +249,8 @@ static bool read_model(Graph *graph, const char *path, Error *error) {
         return false;
     snprintf(graph->checksum, sizeof graph->checksum, "%08x", (unsigned)crc32_z(0, bytes, size - MIN(size, 8)));
     Unpacking unpacking = {&scratch, __builtin_frame_address(0)};
-    const Onnx__ModelProto *model =
-        onnx__model_proto__unpack(&(ProtobufCAllocator){allocate_unless_deep, free_with_arena, &unpacking}, size, bytes);
+    const Onnx__ModelProto *model = onnx__model_proto__unpack(
+        &(ProtobufCAllocator){allocate_unless_deep, free_with_arena, &unpacking}, size, bytes);
     if (!model || !model->graph)
         return FAIL(error, "the file is damaged, or is not an ONNX model");
     const Onnx__GraphProto *proto = model->graph;

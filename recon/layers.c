@@ -77,7 +77,8 @@ typedef struct {
 } Fusion;
 
 static const Node *only_reader(const Graph *graph, const Node *after, int tensor) {
-    for (const Node *node = after + 1; graph->tensors[tensor].uses == 1 && node < graph->nodes + graph->node_count; node++)
+    for (const Node *node = after + 1; graph->tensors[tensor].uses == 1 && node < graph->nodes + graph->node_count;
+         node++)
         if (node->inputs[0] == tensor || node->inputs[1] == tensor)
             return node;
     return NULL;
@@ -86,7 +87,8 @@ static const Node *only_reader(const Graph *graph, const Node *after, int tensor
 static Fusion find_fusion(Engine *engine, const Node *node, Shape shape) {
     Fusion fusion = {.result = node->output};
     while (fusion.count < MAX_FUSED && (node = only_reader(engine->graph, node, fusion.result))) {
-        bool comes_first = node->inputs[0] == fusion.result, commutes = node->kind == NODE_ADD || node->kind == NODE_MUL;
+        bool comes_first = node->inputs[0] == fusion.result,
+             commutes = node->kind == NODE_ADD || node->kind == NODE_MUL;
         const Value *operand = is_arithmetic(node->kind) ? known_input(engine, node, comes_first) : NULL;
         if (operand ? !(comes_first || commutes) || !broadcasts_to(operand->shape, shape) : !is_activation(node->kind))
             break;
@@ -118,12 +120,20 @@ static dnnl_primitive_desc_t choose_fused(Engine *engine, const void *operation,
     return descriptor;
 }
 
+/* oneDNN 2.6's convolutions by matrix product read a fused operand at the wrong offsets in this layout. */
+static bool fuses_correctly(dnnl_primitive_desc_t descriptor) {
+    const char *name = "";
+    dnnl_primitive_desc_query(descriptor, dnnl_query_impl_info_str, 0, &name);
+    return strncmp(name, "jit", 3) == 0 || strncmp(name, "brg", 3) == 0;
+}
+
 /* The file's weights as [groups][outputs][inputs][rows][columns], less the first axis where there is one group. */
 static dnnl_memory_desc_t stored_weights(Engine *engine, const Node *node, const Tensor *weights) {
     bool dense = node->kind == NODE_GEMM, inputs_first = dense ? !node->channels_outermost : node->kind != NODE_CONV;
     bool grouped = node->group > 1;
-    dnnl_dim_t dims[5 + DNNL_MAX_NDIMS] = {node->group, weights->dims[inputs_first] / node->group, weights->dims[!inputs_first],
-                                           dense ? 1 : weights->dims[2], dense ? 1 : weights->dims[3]};
+    dnnl_dim_t dims[5 + DNNL_MAX_NDIMS] = {node->group, weights->dims[inputs_first] / node->group,
+                                           weights->dims[!inputs_first], dense ? 1 : weights->dims[2],
+                                           dense ? 1 : weights->dims[3]};
     dnnl_format_tag_t order = grouped ? dnnl_goihw : inputs_first ? dnnl_iohw : dnnl_oihw;
     dnnl_memory_desc_t layout = {0};
     if (weights->rank != (dense ? 2 : 4) || weights->dims[0] % node->group)
@@ -144,25 +154,37 @@ static void plan_convolution(Engine *engine, const Node *node, const Value *sour
     const dnnl_dim_t *dims = stored.dims + stored.ndims - 4;
     Shape shape = {(int)(dims[0] * node->group), window_count(node, 0, source->shape.rows, dims[2]),
                    window_count(node, 1, source->shape.columns, dims[3])};
-    if (dims[1] * node->group != source->shape.channels || (bias && (bias->rank != 1 || bias->dims[0] != shape.channels)))
+    if (dims[1] * node->group != source->shape.channels ||
+        (bias && (bias->rank != 1 || bias->dims[0] != shape.channels)))
         PLAN_FAIL(engine, "its weights do not fit its input");
     Fusion fusion = find_fusion(engine, node, shape);
-    const Value *result = plan_result(engine, fusion.result, shape);
-    dnnl_memory_desc_t from = plan_describe(engine, source), to = plan_describe(engine, result);
-    plan_check(engine, dnnl_memory_desc_init_by_tag(&wanted, stored.ndims, stored.dims, source->type, dnnl_format_tag_any));
+    if (shape.rows < 1 || shape.columns < 1)
+        PLAN_FAIL(engine, "its input is smaller than its kernel");
+    dnnl_memory_desc_t from = plan_describe(engine, source),
+                       to = plan_describe(engine, &(Value){.shape = shape, .type = plan_type(engine, shape)});
+    plan_check(engine,
+               dnnl_memory_desc_init_by_tag(&wanted, stored.ndims, stored.dims, source->type, dnnl_format_tag_any));
     if (bias)
-        plan_check(engine, dnnl_memory_desc_init_by_tag(&bias_layout, 1, (dnnl_dims_t){shape.channels}, dnnl_f32, dnnl_x));
+        plan_check(engine,
+                   dnnl_memory_desc_init_by_tag(&bias_layout, 1, (dnnl_dims_t){shape.channels}, dnnl_f32, dnnl_x));
 
     dnnl_convolution_desc_t operation;
     bool transposed = node->kind == NODE_CONV_TRANSPOSE;
-    plan_check(engine, (transposed ? dnnl_dilated_deconvolution_forward_desc_init : dnnl_dilated_convolution_forward_desc_init)(
-                           &operation, dnnl_forward_inference, transposed ? dnnl_deconvolution_direct : dnnl_convolution_direct,
-                           &from, &wanted, bias ? &bias_layout : NULL, &to, (dnnl_dims_t){node->strides[0], node->strides[1]},
-                           (dnnl_dims_t){node->dilations[0] - 1, node->dilations[1] - 1},
-                           (dnnl_dims_t){node->pads[0], node->pads[1]}, (dnnl_dims_t){node->pads[2], node->pads[3]}));
+    plan_check(engine,
+               (transposed ? dnnl_dilated_deconvolution_forward_desc_init : dnnl_dilated_convolution_forward_desc_init)(
+                   &operation, dnnl_forward_inference, transposed ? dnnl_deconvolution_direct : dnnl_convolution_direct,
+                   &from, &wanted, bias ? &bias_layout : NULL, &to, (dnnl_dims_t){node->strides[0], node->strides[1]},
+                   (dnnl_dims_t){node->dilations[0] - 1, node->dilations[1] - 1},
+                   (dnnl_dims_t){node->pads[0], node->pads[1]}, (dnnl_dims_t){node->pads[2], node->pads[3]}));
     dnnl_primitive_desc_t descriptor = choose_fused(engine, &operation, &fusion);
+    if (descriptor && !fuses_correctly(descriptor)) {
+        dnnl_primitive_desc_destroy(descriptor);
+        fusion = (Fusion){.result = node->output};
+        descriptor = choose(engine, &operation, NULL);
+    }
     if (!descriptor)
         return;
+    const Value *result = plan_result(engine, fusion.result, shape);
     wanted = *dnnl_primitive_desc_query_md(descriptor, dnnl_query_weights_md, 0);
     void *packed = arena_allocate(&engine->arena, dnnl_memory_desc_get_size(&wanted), 1);
     plan_copy(engine, &stored, weights->constant, &wanted, packed);
@@ -184,7 +206,8 @@ static void plan_convolution(Engine *engine, const Node *node, const Value *sour
 static void plan_activation(Engine *engine, const Node *node, const Value *source) {
     dnnl_memory_desc_t layout = plan_describe(engine, source);
     dnnl_eltwise_desc_t operation;
-    plan_check(engine, dnnl_eltwise_forward_desc_init(&operation, dnnl_forward_inference, ALGORITHMS[node->kind], &layout, slope(node), 0));
+    plan_check(engine, dnnl_eltwise_forward_desc_init(&operation, dnnl_forward_inference, ALGORITHMS[node->kind],
+                                                      &layout, slope(node), 0));
     add_simple_step(engine, &operation, source, plan_result(engine, node->output, source->shape));
 }
 
@@ -200,7 +223,8 @@ static void plan_arithmetic(Engine *engine, const Node *node, const Value *first
         return;
     }
     const Value *result = plan_result(engine, node->output, first->shape);
-    dnnl_memory_desc_t a = plan_describe(engine, first), b = plan_describe(engine, second), to = plan_describe(engine, result);
+    dnnl_memory_desc_t a = plan_describe(engine, first), b = plan_describe(engine, second),
+                       to = plan_describe(engine, result);
     dnnl_binary_desc_t operation;
     plan_check(engine, dnnl_binary_desc_init(&operation, ALGORITHMS[node->kind], &a, &b, &to));
     add_simple_step(engine, &operation, first, result);
@@ -209,7 +233,8 @@ static void plan_arithmetic(Engine *engine, const Node *node, const Value *first
 
 static void plan_pooling(Engine *engine, const Node *node, const Value *source) {
     bool global = node->kind == NODE_GLOBAL_AVERAGE_POOL;
-    dnnl_dims_t kernel = {global ? source->shape.rows : node->kernel[0], global ? source->shape.columns : node->kernel[1]};
+    dnnl_dims_t kernel = {global ? source->shape.rows : node->kernel[0],
+                          global ? source->shape.columns : node->kernel[1]};
     Shape shape = {source->shape.channels, window_count(node, 0, source->shape.rows, kernel[0]),
                    window_count(node, 1, source->shape.columns, kernel[1])};
     const Value *result = plan_result(engine, node->output, shape);
@@ -220,8 +245,8 @@ static void plan_pooling(Engine *engine, const Node *node, const Value *source) 
     dnnl_alg_kind_t average = node->count_padding ? dnnl_pooling_avg_include_padding : dnnl_pooling_avg_exclude_padding;
     dnnl_pooling_desc_t operation;
     plan_check(engine, dnnl_pooling_forward_desc_init(
-                           &operation, dnnl_forward_inference, node->kind == NODE_MAX_POOL ? dnnl_pooling_max : average, &from,
-                           &to, (dnnl_dims_t){node->strides[0], node->strides[1]}, kernel,
+                           &operation, dnnl_forward_inference, node->kind == NODE_MAX_POOL ? dnnl_pooling_max : average,
+                           &from, &to, (dnnl_dims_t){node->strides[0], node->strides[1]}, kernel,
                            (dnnl_dims_t){node->pads[0], node->pads[1]}, (dnnl_dims_t){node->pads[2], node->pads[3]}));
     add_simple_step(engine, &operation, source, &pooled);
     if (pooled.data != result->data) {
@@ -245,7 +270,8 @@ static void plan_concatenation(Engine *engine, const Node *node, Shape shape) {
     const Value *result = plan_result(engine, node->output, shape);
     dnnl_memory_desc_t to = plan_describe(engine, result);
     dnnl_primitive_desc_t descriptor = NULL;
-    plan_check(engine, dnnl_concat_primitive_desc_create(&descriptor, &to, node->input_count, 1, layouts, NULL, engine->device));
+    plan_check(engine, dnnl_concat_primitive_desc_create(&descriptor, &to, node->input_count, 1, layouts, NULL,
+                                                         engine->device));
     plan_step(engine, descriptor);
     add_value(engine, DNNL_ARG_DST, result);
     for (int i = 0; i < node->input_count; i++)
@@ -273,8 +299,10 @@ static void plan_blocks(Engine *engine, const Node *node, const Value *source) {
     dnnl_dims_t coarse_strides = {depth * coarse.columns, outermost ? width : width * channels, depth,
                                   outermost ? 1 : channels, outermost ? depth / channels : 1};
     dnnl_memory_desc_t from = {0}, to = {0};
-    plan_check(engine, dnnl_memory_desc_init_by_strides(&from, 5, dims, source->type, folding ? fine_strides : coarse_strides));
-    plan_check(engine, dnnl_memory_desc_init_by_strides(&to, 5, dims, result->type, folding ? coarse_strides : fine_strides));
+    plan_check(engine,
+               dnnl_memory_desc_init_by_strides(&from, 5, dims, source->type, folding ? fine_strides : coarse_strides));
+    plan_check(engine,
+               dnnl_memory_desc_init_by_strides(&to, 5, dims, result->type, folding ? coarse_strides : fine_strides));
     plan_copy(engine, &from, source->data, &to, result->data);
 }
 
@@ -294,7 +322,8 @@ static void plan_resize(Engine *engine, const Node *node, const Value *source) {
     dnnl_memory_desc_t from = plan_describe(engine, source), to = plan_describe(engine, result);
     dnnl_resampling_desc_t operation;
     dnnl_alg_kind_t algorithm = node->linear ? dnnl_resampling_linear : dnnl_resampling_nearest;
-    plan_check(engine, dnnl_resampling_forward_desc_init(&operation, dnnl_forward_inference, algorithm, NULL, &from, &to));
+    plan_check(engine,
+               dnnl_resampling_forward_desc_init(&operation, dnnl_forward_inference, algorithm, NULL, &from, &to));
     add_simple_step(engine, &operation, source, result);
 }
 

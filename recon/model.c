@@ -30,7 +30,8 @@ static bool read_sampler(Model *model, Error *error) {
     int sampler, hint;
     double level, iterations;
     if (!read_choice(model, "conrecon.sampler", (const char *[]){"refine", "renoise", NULL}, &sampler, error) ||
-        !read_choice(model, "conrecon.hint", (const char *[]){"backprojection", "least-squares", "tv", NULL}, &hint, error) ||
+        !read_choice(model, "conrecon.hint", (const char *[]){"backprojection", "least-squares", "tv", NULL}, &hint,
+                     error) ||
         !read_number(model, "conrecon.sample_level", 1e-4, 100, &level, error) ||
         !read_number(model, "conrecon.solver_iterations", 1, 100, &iterations, error) ||
         !read_text(model, "conrecon.levels", &levels, error))
@@ -50,11 +51,13 @@ static bool read_sampler(Model *model, Error *error) {
 static bool read_metadata(Model *model, Error *error) {
     const char *checksum;
     double format, multiple;
-    if (!read_text(model, "conrecon.crc32", &checksum, error) || !read_number(model, "conrecon.format", 1, 1e6, &format, error))
+    if (!read_text(model, "conrecon.crc32", &checksum, error) ||
+        !read_number(model, "conrecon.format", 1, 1e6, &format, error))
         return false;
     if (format != MODEL_FORMAT)
         return FAIL(error, "it has format %g, and this version reads format %d", format, MODEL_FORMAT);
-    if (!read_text(model, "conrecon.modality", &model->modality, error) || !read_text(model, "conrecon.kind", &model->kind, error) ||
+    if (!read_text(model, "conrecon.modality", &model->modality, error) ||
+        !read_text(model, "conrecon.kind", &model->kind, error) ||
         !read_number(model, "conrecon.size_multiple", 2, 256, &multiple, error))
         return false;
     model->size_multiple = (int)multiple;

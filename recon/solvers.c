@@ -56,7 +56,8 @@ static void precondition(void *context, float *values) {
     op->methods->precondition(op, values);
 }
 
-bool solve_in_data_space(Operator *op, const Measurements *measured, const float *spread, int iterations, float *image) {
+bool solve_in_data_space(Operator *op, const Measurements *measured, const float *spread, int iterations,
+                         float *image) {
     SCRATCH(scratch);
     size_t pixels = operator_pixels(op), size = op->data_size;
     float *variance = NEW(&scratch, float, pixels), *residual = NEW(&scratch, float, size);
@@ -69,7 +70,8 @@ bool solve_in_data_space(Operator *op, const Measurements *measured, const float
     op->methods->set_preconditioner(op, variance, measured->variance);
     op->methods->forward(op, image, residual);
     vector_add_scaled(residual, measured->data, -1, residual, size);
-    conjugate_gradients(&(LinearSystem){size, &space, apply_covariance, precondition}, residual, iterations, dual, work);
+    conjugate_gradients(&(LinearSystem){size, &space, apply_covariance, precondition}, residual, iterations, dual,
+                        work);
     weighted_adjoint(&space, dual);
     vector_add_scaled(image, image, 1, space.image, pixels);
     return true;

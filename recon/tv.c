@@ -8,9 +8,9 @@
 #include "recon/random.h"
 #include "recon/vectors.h"
 
-static const float REACH = 0.01F;       /* how far the TV term moves a pixel in one iteration */
-static const float DATA_SHARE = 0.6F;   /* of the step that convergence allows; the TV term has the rest */
-static const double TOLERANCE = 2e-4;   /* on the relative change over CHECK_INTERVAL iterations */
+static const float REACH = 0.01F;     /* how far the TV term moves a pixel in one iteration */
+static const float DATA_SHARE = 0.6F; /* of the step that convergence allows; the TV term has the rest */
+static const double TOLERANCE = 2e-4; /* on the relative change over CHECK_INTERVAL iterations */
 enum { CHECK_INTERVAL = 10, POWER_ITERATIONS = 10 };
 
 typedef struct {
@@ -140,6 +140,7 @@ int tv_reconstruct(const Problem *problem, float *image) {
         memcpy(checked, image, size * sizeof *image);
         for (int i = 0; i < CHECK_INTERVAL; i++, iterations++)
             iterate(&tv);
-    } while (iterations < TV_MAX_ITERATIONS && vector_distance(image, checked, size) > TOLERANCE * vector_norm(image, size));
+    } while (iterations < TV_MAX_ITERATIONS &&
+             vector_distance(image, checked, size) > TOLERANCE * vector_norm(image, size));
     return iterations;
 }

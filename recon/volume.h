@@ -19,7 +19,9 @@ typedef struct {
 } Volume;
 
 static inline size_t volume_slice_size(const Volume *volume) { return (size_t)volume->rows * volume->columns; }
-static inline float *volume_slice(const Volume *volume, int slice) { return volume->values + slice * volume_slice_size(volume); }
+static inline float *volume_slice(const Volume *volume, int slice) {
+    return volume->values + slice * volume_slice_size(volume);
+}
 
 /* From a slice's first pixel to the point that a scanner calls its position: the rotation axis lies midway across a
  * CT image, and an FFT is centred on pixel size / 2. */

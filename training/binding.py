@@ -27,7 +27,9 @@ def _call(name: str, *arguments: Any, returns: Any = ctypes.c_bool) -> Any:
     """A false or null result raises the library's message. Functions that have none ignore the last argument."""
     function, error = getattr(_library(), f"binding_{name}"), ctypes.create_string_buffer(b"out of memory", _ERROR_SIZE)
     function.restype = returns
-    result = function(*(a.ctypes.data_as(ctypes.c_void_p) if isinstance(a, np.ndarray) else a for a in arguments), error)
+    result = function(
+        *(a.ctypes.data_as(ctypes.c_void_p) if isinstance(a, np.ndarray) else a for a in arguments), error
+    )
     if returns and not result:
         raise RuntimeError(error.value.decode())
     return ctypes.c_void_p(result) if returns is ctypes.c_void_p else result
@@ -96,5 +98,7 @@ def run_network(path: Path, inputs: Sequence[np.ndarray], runs: int = 1) -> list
     def take(shape: Any, values: Any) -> None:
         outputs.append(np.ctypeslib.as_array(values, (1, shape[1], shape[2], shape[0])).transpose(0, 3, 1, 2).copy())
 
-    _call("network", os.fsencode(path), shapes, np.array([a.ctypes.data for a in arrays], np.uintp), runs, _Output(take))
+    _call(
+        "network", os.fsencode(path), shapes, np.array([a.ctypes.data for a in arrays], np.uintp), runs, _Output(take)
+    )
     return outputs

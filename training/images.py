@@ -83,7 +83,10 @@ class ImageBank:
         y, x = grid(SIZE)
         x = x * torch.where(chance(0.5, *shape), -1, 1)
         points = torch.stack(
-            [(angle.cos() * x - angle.sin() * y) * span * stretch, (angle.sin() * x + angle.cos() * y) * span / stretch],
+            [
+                (angle.cos() * x - angle.sin() * y) * span * stretch,
+                (angle.sin() * x + angle.cos() * y) * span / stretch,
+            ],
             -1,
         )
         warp = smooth_field(batch, 2, 6, SIZE).permute(0, 2, 3, 1) * uniform(0, 0.03, *shape, 1)

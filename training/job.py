@@ -114,8 +114,12 @@ class Job:
                     scores = " ".join(f"{self.scans.psnr(s.estimate, problem.truth).mean():.2f}" for s in states)
                     if not self.recipe.renoise:
                         index = torch.arange(len(problem.truth))
-                        samples = torch.stack([sampler.sample(problem, states, index) for _ in range(VALIDATION_SAMPLES)])
-                        ratio = samples.var(0).sum((1, 2, 3)) / (states[-1].estimate - problem.truth).square().sum((1, 2, 3))
+                        samples = torch.stack(
+                            [sampler.sample(problem, states, index) for _ in range(VALIDATION_SAMPLES)]
+                        )
+                        ratio = samples.var(0).sum((1, 2, 3)) / (states[-1].estimate - problem.truth).square().sum(
+                            (1, 2, 3)
+                        )
                         scores += f"; spread {ratio.mean():.2f}"
                     lines.append(f"  {name}: {scores}")
         return "\n".join(lines)

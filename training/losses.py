@@ -1,10 +1,11 @@
 """The loss of each training stage."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .networks import Backbone
 from .problem import Problem
 from .sampler import Sampler, scalings
 
@@ -17,7 +18,7 @@ def _levels(batch: int, mean: float, deviation: float) -> Tensor:
     return (mean + deviation * torch.randn(batch, 1, 1, 1)).exp().clamp(LOWEST_LEVEL, HIGHEST_LEVEL)
 
 
-def _denoise(network: Backbone, noisy: Tensor, level: Tensor) -> Tensor:
+def _denoise(network: Callable[..., Tensor], noisy: Tensor, level: Tensor) -> Tensor:
     scale_in, scale_skip, scale_out = scalings(level)
     with torch.autocast("cuda", torch.bfloat16, enabled=noisy.is_cuda, cache_enabled=False):
         output = network(scale_in * noisy, level.clamp(min=LOWEST_LEVEL).log() / 2)
@@ -28,14 +29,14 @@ def _mean_square(x: Tensor) -> Tensor:
     return x.square().mean((1, 2, 3), keepdim=True)
 
 
-def denoiser_loss(network: Backbone, images: Tensor) -> Tensor:
+def denoiser_loss(network: Callable[..., Tensor], images: Tensor) -> Tensor:
     """EDM's, over a wider range of levels."""
     level = _levels(len(images), -1.6, 1.7)
     error = _denoise(network, images + level * torch.randn_like(images), level) - images
     return _mean_square(error / scalings(level)[2]).mean()
 
 
-def consistency_loss(network: Backbone, images: Tensor, progress: Tensor) -> Tensor:
+def consistency_loss(network: Callable[..., Tensor], images: Tensor, progress: Tensor) -> Tensor:
     """Easy consistency tuning: the gap between the two levels closes as `progress` goes from 0 to 1."""
     level, noise = _levels(len(images), -1.1, 2), torch.randn_like(images)
     lower = level * (1 - (1 + 8 * torch.sigmoid(-level)) / 2 ** (2 + 4 * progress)).clamp(min=0)

@@ -48,7 +48,7 @@ def _trace(network: Backbone | ControlNet) -> onnx.ModelProto:
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.device("cpu"):
         torch.onnx.export(
-            copy.deepcopy(network).cpu().to(memory_format=torch.contiguous_format),
+            copy.deepcopy(network).cpu().to(memory_format=torch.contiguous_format),  # type: ignore[call-overload]
             tuple(torch.zeros(1, depth, side, side) for depth, side in shapes.values()),
             buffer,  # type: ignore[arg-type]
             input_names=list(shapes),

@@ -63,7 +63,9 @@ def _random_lines(batch: int) -> Tensor:
     line = torch.arange(SIZE) - SIZE // 2
     stride = (acceleration * uniform(0.8, 1.5, *shape)).round().clamp(min=2)
     even = ((line + torch.randint(16, shape)) % stride == 0) | ((line + 0.25).abs() < centre / 2)
-    partial = (line * torch.where(chance(0.5, *shape), -1, 1) < uniform(0.12, 0.4, *shape) * SIZE) | chance(0.93, *shape)
+    partial = (line * torch.where(chance(0.5, *shape), -1, 1) < uniform(0.12, 0.4, *shape) * SIZE) | chance(
+        0.93, *shape
+    )
     return torch.where(chance(0.25, *shape), even, variable) & partial
 
 
@@ -121,7 +123,9 @@ class MriScans:
         """What the coil maps cannot absorb: susceptibility, flow and chemical shift."""
         batch = len(magnitudes)
         shape = (batch, 1, 1, 1)
-        local = smooth_field(batch, 1, 32, SIZE) * smooth_field(batch, 1, 8, SIZE).square() * log_uniform(0.02, 0.5, *shape)
+        local = (
+            smooth_field(batch, 1, 32, SIZE) * smooth_field(batch, 1, 8, SIZE).square() * log_uniform(0.02, 0.5, *shape)
+        )
         tissue = torch.sigmoid((magnitudes - uniform(0.5, 1, *shape)) * 12) * uniform(-1, 1, *shape) ** 3 * math.pi
         texture = (magnitudes - functional.avg_pool2d(magnitudes, 7, 1, 3)) * uniform(-1, 1, *shape)
         return local + tissue + texture + torch.randn_like(magnitudes) * uniform(0, 0.04, *shape)

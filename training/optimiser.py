@@ -30,7 +30,7 @@ class Optimiser:
         self.parameters = [value for _, value in named]
         self.rate = torch.zeros(())
         self.groups: dict[torch.Size, list[int]] = defaultdict(list)
-        self.small = []
+        self.small: list[int] = []
         for index, (name, value) in enumerate(named):
             inner = value.dim() == 4 and not any(part in name for part in _SMALL_LAYERS)
             (self.groups[value.shape] if inner else self.small).append(index)

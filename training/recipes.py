@@ -25,14 +25,14 @@ def _falling(count: int) -> tuple[float, ...]:
 
 RECIPES = {
     "ct": {
-        "paper": Recipe("backprojection", (80.0, 0.5), 12, renoise=True, through_hard_step=False),
+        "paper": Recipe("backprojection", (80.0, 30.0), 12, renoise=True, through_hard_step=False),
         "hint": Recipe("tv", (0.05,), 12, through_hard_step=False),
         "through": Recipe("tv", (0.05,), 12),
         "repeat-tv": Recipe("tv", _falling(10), 5),
         "cosign": Recipe("least-squares", _falling(10), 5),
     },
     "mri": {
-        "paper": Recipe("backprojection", (80.0, 0.5), 12, renoise=True, through_hard_step=False),
+        "paper": Recipe("backprojection", (80.0, 30.0), 12, renoise=True, through_hard_step=False),
         "hint": Recipe("least-squares", (0.05,), 12, through_hard_step=False),
         "through": Recipe("least-squares", (0.05,), 12),
         "cosign": Recipe("least-squares", _falling(8), 5),

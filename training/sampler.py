@@ -71,7 +71,9 @@ class Sampler:
         if sample:
             seen_level = self.recipe.sample_level
             image = image + seen_level * torch.randn_like(image)
-        output, trust, memory = self._evaluate(problem, hint, state, image, torch.full((len(image), 1, 1, 1), seen_level))
+        output, trust, memory = self._evaluate(
+            problem, hint, state, image, torch.full((len(image), 1, 1, 1), seen_level)
+        )
         proposal = state.estimate + level * output
         if torch.is_grad_enabled() and not self.recipe.through_hard_step:
             return State(proposal, state.correction, memory)

@@ -28,9 +28,11 @@ static void print_acquisition(const Scan *scan) {
     const CtScan *ct = &scan->header.ct;
     const MriScan *mri = &scan->header.mri;
     if (scan->header.grid.modality == MODALITY_CT) {
-        printf("%-18s %d columns of %g mm, centre %g\n", "detector", ct->geometry.cells, ct->geometry.pitch, ct->geometry.centre);
+        printf("%-18s %d columns of %g mm, centre %g\n", "detector", ct->geometry.cells, ct->geometry.pitch,
+               ct->geometry.centre);
         print_sampling(scan, "views");
-        printf(ct->photons > 0 ? "%-18s from %g photons a ray\n" : "%-18s estimated from the data\n", "noise", ct->photons);
+        printf(ct->photons > 0 ? "%-18s from %g photons a ray\n" : "%-18s estimated from the data\n", "noise",
+               ct->photons);
     } else {
         printf("%-18s %d x %d, %d coils\n", "k-space", mri->encoded[0], mri->encoded[1], mri->coils);
         print_sampling(scan, "readouts");
@@ -49,8 +51,8 @@ static bool describe_scan(const char *path, Error *error) {
     print_text("vendor", header->study.vendor);
     print_text("model", header->study.model);
     print_text("protocol", header->study.protocol);
-    printf("%-18s %d x %d pixels of %g x %g mm\n%-18s %d\n", "image", header->grid.columns, header->grid.rows, header->grid.pixel[0],
-           header->grid.pixel[1], "slices", scan->slice_count);
+    printf("%-18s %d x %d pixels of %g x %g mm\n%-18s %d\n", "image", header->grid.columns, header->grid.rows,
+           header->grid.pixel[0], header->grid.pixel[1], "slices", scan->slice_count);
     print_acquisition(scan);
     for (int i = 0; i < scan->warnings.count; i++)
         print_text("warning", scan->warnings.texts[i]);
@@ -63,7 +65,8 @@ static bool describe_scan(const char *path, Error *error) {
         problem_free(problem);
     }
     if (possible)
-        print_text("recon would write", learned ? "series 1 (direct), 2 (cosign) and 3 (spread of samples)" : "series 1 (direct)");
+        print_text("recon would write",
+                   learned ? "series 1 (direct), 2 (cosign) and 3 (spread of samples)" : "series 1 (direct)");
     scan_free(scan);
     return possible;
 }
@@ -99,5 +102,10 @@ static int run(int argc, char **argv) {
     return (is_model ? describe_model : describe_scan)(path, &error) ? EXIT_DONE : process_fail(&error);
 }
 
-const Command INFO_COMMAND = {"info", "INPUT", "Says what a scan or a model (*.onnx) holds, and what recon would do with it.",
-                              "  conrecon info scan.h5\n  conrecon info models/ct-cosign.onnx\n", 1, 1, run};
+const Command INFO_COMMAND = {"info",
+                              "INPUT",
+                              "Says what a scan or a model (*.onnx) holds, and what recon would do with it.",
+                              "  conrecon info scan.h5\n  conrecon info models/ct-cosign.onnx\n",
+                              1,
+                              1,
+                              run};

@@ -8,7 +8,9 @@
 static const Command *const COMMANDS[] = {&RECON_COMMAND, &INFO_COMMAND, &SIMULATE_COMMAND};
 
 static void print_overview(FILE *out) {
-    fputs("conrecon reconstructs raw CT and MRI scans (ISMRMRD) into DICOM.\nResearch software: not a medical device.\n\nusage:\n", out);
+    fputs("conrecon reconstructs raw CT and MRI scans (ISMRMRD) into DICOM.\nResearch software: not a medical "
+          "device.\n\nusage:\n",
+          out);
     for (int i = 0; i < COUNT(COMMANDS); i++)
         fprintf(out, "  conrecon %s %s\n", COMMANDS[i]->name, COMMANDS[i]->usage);
     fputs("  conrecon COMMAND --help\n  conrecon --version\n\nexample:\n"

@@ -17,7 +17,8 @@ void usage_error(const Command *command, const char *format, ...) {
     fprintf(stderr, "conrecon %s: ", command->name);
     vfprintf(stderr, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "\nusage: conrecon %s %s\nSee 'conrecon %s --help'.\n", command->name, command->usage, command->name);
+    fprintf(stderr, "\nusage: conrecon %s %s\nSee 'conrecon %s --help'.\n", command->name, command->usage,
+            command->name);
     exit(EXIT_USAGE);
 }
 
@@ -42,7 +43,8 @@ static _Noreturn void print_help(const Command *command, const Option *options, 
     printf("usage: conrecon %s %s\n\n%s\n\n", command->name, command->usage, command->summary);
     for (const Option *option = options; option < options + count; option++) {
         char text[TEXT_SIZE];
-        snprintf(text, sizeof text, "%s--%s %s", is_output(option) ? "-o, " : "", option->name, option->flag ? "" : option->value_name);
+        snprintf(text, sizeof text, "%s--%s %s", is_output(option) ? "-o, " : "", option->name,
+                 option->flag ? "" : option->value_name);
         printf("  %-22s %s", text, option->help);
         printf(option->choices ? ": %s\n" : "%s\n", option->choices ? list_choices(option->choices, text) : "");
     }
@@ -60,9 +62,10 @@ static void store(const Command *command, const Option *option, const char *text
         *option->text = text;
     else if (option->choices)
         *option->integer = options_choose(command, option->name, option->choices, text);
-    else if (!number_parse(text, &value) || value < option->low || value > option->high || (option->integer && value != floor(value)))
-        usage_error(command, "--%s must be a %snumber from %.10g to %.10g, not '%s'", option->name, option->integer ? "whole " : "",
-                    option->low, option->high, text);
+    else if (!number_parse(text, &value) || value < option->low || value > option->high ||
+             (option->integer && value != floor(value)))
+        usage_error(command, "--%s must be a %snumber from %.10g to %.10g, not '%s'", option->name,
+                    option->integer ? "whole " : "", option->low, option->high, text);
     else if (option->integer)
         *option->integer = (int)value;
     else
@@ -73,7 +76,8 @@ Inputs options_parse(const Command *command, const Option *options, int count, i
     struct option table[MAX_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
     int output = -1;
     for (int i = 0; i < count && i < MAX_OPTIONS; i++) {
-        table[i + 1] = (struct option){options[i].name, options[i].flag ? no_argument : required_argument, NULL, FIRST_CODE + i};
+        table[i + 1] =
+            (struct option){options[i].name, options[i].flag ? no_argument : required_argument, NULL, FIRST_CODE + i};
         output = is_output(&options[i]) ? i : output;
     }
     for (int code; (code = getopt_long(argc, argv, output < 0 ? ":h" : ":ho:", table, NULL)) != -1;) {

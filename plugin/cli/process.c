@@ -32,8 +32,9 @@ static void on_interrupt(int signal) {
 }
 
 static void on_fault(int signal) {
-    say_and_exit(reading || signal == SIGVTALRM ? "conrecon: the input file is damaged: HDF5 cannot get through it\n"
-                                                : "conrecon: internal error; please report it with the input that caused it\n");
+    say_and_exit(reading || signal == SIGVTALRM
+                     ? "conrecon: the input file is damaged: HDF5 cannot get through it\n"
+                     : "conrecon: internal error; please report it with the input that caused it\n");
 }
 
 static void handle(const int *signals, int count, void (*handler)(int)) {
@@ -41,7 +42,8 @@ static void handle(const int *signals, int count, void (*handler)(int)) {
         struct sigaction before;
         sigaction(signals[i], NULL, &before);
         if (before.sa_handler == SIG_DFL) /* nohup and the sanitizers keep theirs */
-            sigaction(signals[i], &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK | SA_RESTART}, NULL);
+            sigaction(signals[i], &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK | SA_RESTART},
+                      NULL);
     }
 }
 
@@ -97,7 +99,9 @@ Scan *process_read_scan(const char *path, Error *error) {
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGVTALRM};
     bool timed = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0;
     if (timed)
-        timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = READ_SECONDS + (time_t)(bytes / READ_BYTES_A_SECOND)}, NULL);
+        timer_settime(timer, 0,
+                      &(struct itimerspec){.it_value.tv_sec = READ_SECONDS + (time_t)(bytes / READ_BYTES_A_SECOND)},
+                      NULL);
     reading = 1;
     Scan *scan = mrd_read(path, error);
     reading = 0;

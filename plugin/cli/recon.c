@@ -7,8 +7,9 @@
 
 static void print_summary(const Result *result, const char *folder, double seconds) {
     const Volume *grid = &result->direct;
-    printf("%s: %d slice%s of %d x %d by %s in %.2f s, residual %.2g\n", folder, grid->slices, grid->slices == 1 ? "" : "s",
-           grid->columns, grid->rows, METHOD_NAMES[result->settings.method], seconds, result->residual);
+    printf("%s: %d slice%s of %d x %d by %s in %.2f s, residual %.2g\n", folder, grid->slices,
+           grid->slices == 1 ? "" : "s", grid->columns, grid->rows, METHOD_NAMES[result->settings.method], seconds,
+           result->residual);
 }
 
 static int run(int argc, char **argv) {
@@ -20,12 +21,15 @@ static int run(int argc, char **argv) {
     bool overwrite = false;
     const Option options[] = {
         {"output", "DIR", "where the series, preview.png and report.json go", .text = &folder},
-        {"method", "M", "for series 2 (default cosign, if the scan is undersampled)", .integer = &method, .choices = METHOD_NAMES},
+        {"method", "M", "for series 2 (default cosign, if the scan is undersampled)", .integer = &method,
+         .choices = METHOD_NAMES},
         {"filter", "F", "for FBP (default ramp)", .integer = &filter, .choices = FILTER_NAMES},
         {"model", "FILE", "an ONNX model in place of the shipped one", .text = &model_path},
-        {"steps", "N", "network evaluations for the image (default: all of the model's)", .integer = &settings.cosign.steps, .low = 1, .high = MODEL_MAX_STEPS},
+        {"steps", "N", "network evaluations for the image (default: all of the model's)",
+         .integer = &settings.cosign.steps, .low = 1, .high = MODEL_MAX_STEPS},
         {"guidance", "G", "the ControlNet's weight (default 1)", .number = &guidance, .high = 4},
-        {"samples", "N", "posterior samples for series 3 (default 4; 0 for none)", .integer = &settings.samples, .high = MAX_SAMPLES},
+        {"samples", "N", "posterior samples for series 3 (default 4; 0 for none)", .integer = &settings.samples,
+         .high = MAX_SAMPLES},
         {"seed", "N", "for the samples (default 0)", .integer = &seed, .high = INT32_MAX},
         {"threads", "N", "(default: all cores)", .integer = &threads, .low = 1, .high = 1024},
         {"overwrite", NULL, "replace earlier output in DIR", .flag = &overwrite},
@@ -61,10 +65,13 @@ static int run(int argc, char **argv) {
 }
 
 const Command RECON_COMMAND = {
-    "recon", "INPUT -o DIR [options]",
+    "recon",
+    "INPUT -o DIR [options]",
     "Reconstructs an ISMRMRD file into DICOM. Series 1 is the direct image, series 2 the method's image,\n"
     "and series 3 the standard deviation of posterior samples.",
     "  conrecon recon scan.h5 -o images\n"
     "  conrecon recon scan.h5 -o images-tv --method tv\n"
     "  conrecon recon ct.h5 -o smooth --method direct --filter hann\n",
-    1, 1, run};
+    1,
+    1,
+    run};

@@ -20,23 +20,28 @@ static bool read_images(const char *path, Arena *arena, Volume *volume, Error *e
         return FAIL(error, "cannot load the image reader: %s", dlerror());
     if (!read(path, arena, volume, error))
         return false;
-    if (MIN(volume->columns, volume->rows) < 8 || MAX(volume->columns, volume->rows) > MAX_MATRIX || volume->slices > UINT16_MAX)
+    if (MIN(volume->columns, volume->rows) < 8 || MAX(volume->columns, volume->rows) > MAX_MATRIX ||
+        volume->slices > UINT16_MAX)
         return FAIL(error, "%s: slices must be 8 to %d pixels across, and at most %d", path, MAX_MATRIX, UINT16_MAX);
-    return vector_is_finite(volume->values, volume->slices * volume_slice_size(volume)) || FAIL(error, "%s: it holds NaN or infinity", path);
+    return vector_is_finite(volume->values, volume->slices * volume_slice_size(volume)) ||
+           FAIL(error, "%s: it holds NaN or infinity", path);
 }
 
 /* Evenly spaced over the middle `extent` of the volume. */
 static void keep_slices(Volume *volume, int wanted, double extent) {
-    int range = MAX(1, (int)(volume->slices * extent)), count = wanted ? MIN(wanted, range) : range, step = range / count;
+    int range = MAX(1, (int)(volume->slices * extent)), count = wanted ? MIN(wanted, range) : range,
+        step = range / count;
     int first = (volume->slices - (count - 1) * step) / 2;
     for (int i = 0; i < count; i++) {
         volume->frames[i] = volume->frames[first + i * step];
-        memmove(volume_slice(volume, i), volume_slice(volume, first + i * step), volume_slice_size(volume) * sizeof(float));
+        memmove(volume_slice(volume, i), volume_slice(volume, first + i * step),
+                volume_slice_size(volume) * sizeof(float));
     }
     volume->slices = count;
 }
 
-static bool write_scan(const char *path, bool overwrite, const Volume *volume, CtProtocol ct, MriProtocol mri, Random random, Error *error) {
+static bool write_scan(const char *path, bool overwrite, const Volume *volume, CtProtocol ct, MriProtocol mri,
+                       Random random, Error *error) {
     SCRATCH(scratch);
     char *folder = arena_print(&scratch, "%s", path), *name = arena_print(&scratch, "%s", path);
     if (scratch.failed)
@@ -48,9 +53,10 @@ static bool write_scan(const char *path, bool overwrite, const Volume *volume, C
     Staging staging;
     Writer writer = {.volume = volume, .error = error};
     process_hold_interrupts(true);
-    bool written = staging_open(&staging, folder, error) &&
-                   (volume->modality == MODALITY_CT ? simulate_ct(&writer, staging_path(&staging, names[0]), ct, random)
-                                                    : simulate_mri(&writer, staging_path(&staging, names[0]), mri, random));
+    bool written =
+        staging_open(&staging, folder, error) &&
+        (volume->modality == MODALITY_CT ? simulate_ct(&writer, staging_path(&staging, names[0]), ct, random)
+                                         : simulate_mri(&writer, staging_path(&staging, names[0]), mri, random));
     written = (writer_close(&writer) || (written && FAIL(error, "cannot finish writing the scan"))) && written &&
               staging_commit(&staging, names, overwrite, error);
     staging_close(&staging);
@@ -67,13 +73,16 @@ static int run(int argc, char **argv) {
     const Option options[] = {
         {"output", "SCAN.h5", "the ISMRMRD file to write", .text = &path},
         {"modality", "M", "needed unless DICOM says it", .integer = &modality, .choices = MODALITY_NAMES},
-        {"slices", "N", "evenly spread (default: all; 1 for a phantom)", .integer = &slices, .low = 1, .high = UINT16_MAX},
-        {"extent", "F", "the middle share of the height that they span (default 1; 0.5 for a phantom)", .number = &extent, .low = 0.001, .high = 1},
+        {"slices", "N", "evenly spread (default: all; 1 for a phantom)", .integer = &slices, .low = 1,
+         .high = UINT16_MAX},
+        {"extent", "F", "the middle share of the height that they span (default 1; 0.5 for a phantom)",
+         .number = &extent, .low = 0.001, .high = 1},
         {"size", "N", "a phantom's pixels across (default 256)", .integer = &size, .low = 16, .high = MAX_MATRIX},
         {"views", "N", "CT (default 720)", .integer = &ct.views, .low = 2, .high = 20000},
         {"beam", "B", "CT (default parallel)", .integer = &beam, .choices = BEAM_NAMES},
         {"photons", "N", "CT: a ray (default 0, no noise)", .number = &ct.photons, .high = 1e12},
-        {"accel", "R", "MRI: variable-density undersampling (default 1)", .number = &mri.acceleration, .low = 1, .high = 32},
+        {"accel", "R", "MRI: variable-density undersampling (default 1)", .number = &mri.acceleration, .low = 1,
+         .high = 32},
         {"coils", "N", "MRI (default 8)", .integer = &mri.coils, .low = 1, .high = MAX_COILS},
         {"noise", "S", "MRI: over the 99th percentile (default 0.01)", .number = &mri.noise, .high = 10},
         {"seed", "N", "for noise, phase and the random phantom (default 0)", .integer = &seed, .high = INT32_MAX},
@@ -92,28 +101,33 @@ static int run(int argc, char **argv) {
     if (modality != MODALITY_UNKNOWN)
         volume.modality = modality;
     if (volume.modality == MODALITY_UNKNOWN)
-        usage_error(&SIMULATE_COMMAND, "%s does not say whether it is CT or MRI: add --modality ct or --modality mri", source);
+        usage_error(&SIMULATE_COMMAND, "%s does not say whether it is CT or MRI: add --modality ct or --modality mri",
+                    source);
     bool ready = true;
     if (is_phantom) {
         Phantom phantom = options_choose(&SIMULATE_COMMAND, "phantom", PHANTOM_NAMES, source + strlen(PHANTOM_PREFIX));
         ready = ((double)size * size * slices <= 1 << 30 || FAIL(&error, "the phantom has more than 2^30 voxels")) &&
-                (phantom_render(phantom, modality, size, MAX(slices, 1), extent > 0 ? extent : 0.5, random_split(random, 0), &scratch, &volume) ||
+                (phantom_render(phantom, modality, size, MAX(slices, 1), extent > 0 ? extent : 0.5,
+                                random_split(random, 0), &scratch, &volume) ||
                  OUT_OF_MEMORY(&error));
     } else {
         keep_slices(&volume, slices, extent > 0 ? extent : 1);
     }
     if (!ready || !write_scan(path, overwrite, &volume, ct, mri, random_split(random, 1), &error))
         return process_fail(&error);
-    printf("%s: %s, %d slice%s of %d x %d\n", path, MODALITY_NAMES[volume.modality], volume.slices, volume.slices == 1 ? "" : "s",
-           volume.columns, volume.rows);
+    printf("%s: %s, %d slice%s of %d x %d\n", path, MODALITY_NAMES[volume.modality], volume.slices,
+           volume.slices == 1 ? "" : "s", volume.columns, volume.rows);
     return EXIT_DONE;
 }
 
 const Command SIMULATE_COMMAND = {
-    "simulate", "IMAGES -o SCAN.h5 [options]",
+    "simulate",
+    "IMAGES -o SCAN.h5 [options]",
     "Makes a raw scan. IMAGES is a folder with one DICOM series, a DICOM, NIfTI or MetaImage file,\n"
     "or phantom:shepp-logan, phantom:water or phantom:random. CT images must be in HU.",
     "  conrecon simulate chest-ct/ --views 23 -o ct.h5\n"
     "  conrecon simulate brain.nii.gz --modality mri --accel 4 --slices 5 -o mri.h5\n"
     "  conrecon simulate phantom:water --modality ct --beam fan-arc --photons 1e5 -o water.h5\n",
-    1, 1, run};
+    1,
+    1,
+    run};

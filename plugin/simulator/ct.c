@@ -25,7 +25,8 @@ static CtGeometry fit_scanner(const Volume *volume, Beam beam) {
     double pixel = fmin(volume->pixel[0], volume->pixel[1]);
     double width = fmax(volume->columns * volume->pixel[0], volume->rows * volume->pixel[1]);
     double radius = fmax(0.55 * width, object_radius(volume) + 6 * pixel), tilt = asin(1 / SOURCE_OVER_RADIUS);
-    CtGeometry geometry = {beam, .pitch = pixel, .columns = volume->columns, .rows = volume->rows, .pixel = {volume->pixel[0], volume->pixel[1]}};
+    CtGeometry geometry = {beam, .pitch = pixel, .columns = volume->columns, .rows = volume->rows,
+                           .pixel = {volume->pixel[0], volume->pixel[1]}};
     if (beam != BEAM_PARALLEL) {
         geometry.source_to_axis = SOURCE_OVER_RADIUS * radius;
         geometry.source_to_detector = MAGNIFICATION * geometry.source_to_axis;
@@ -38,17 +39,22 @@ static CtGeometry fit_scanner(const Volume *volume, Beam beam) {
 }
 
 static const char *describe(const CtGeometry *geometry, double photons, Arena *arena) {
-    const char *names[] = {"detector_pitch_mm", "detector_center", "mu_water_per_mm", "source_to_isocenter_mm", "source_to_detector_mm", "photons_per_ray"};
-    double values[] = {geometry->pitch, geometry->centre, MU_WATER_PER_MM, geometry->source_to_axis, geometry->source_to_detector, photons};
+    const char *names[] = {"detector_pitch_mm",      "detector_center",       "mu_water_per_mm",
+                           "source_to_isocenter_mm", "source_to_detector_mm", "photons_per_ray"};
+    double values[] = {
+        geometry->pitch, geometry->centre, MU_WATER_PER_MM, geometry->source_to_axis, geometry->source_to_detector,
+        photons};
     const char *parameters = "";
     for (int i = 0; i < COUNT(names); i++)
         if (values[i] > 0)
-            parameters = arena_print(arena, "%s<userParameterDouble><name>%s</name><value>%.9g</value></userParameterDouble>\n",
-                                     parameters, names[i], values[i]);
-    return arena_print(arena,
-                       "<trajectory>other</trajectory>\n<trajectoryDescription><identifier>ct-%s</identifier>\n"
-                       "<userParameterLong><name>ct_convention</name><value>1</value></userParameterLong>\n%s</trajectoryDescription>",
-                       BEAM_NAMES[geometry->beam], parameters);
+            parameters =
+                arena_print(arena, "%s<userParameterDouble><name>%s</name><value>%.9g</value></userParameterDouble>\n",
+                            parameters, names[i], values[i]);
+    return arena_print(
+        arena,
+        "<trajectory>other</trajectory>\n<trajectoryDescription><identifier>ct-%s</identifier>\n"
+        "<userParameterLong><name>ct_convention</name><value>1</value></userParameterLong>\n%s</trajectoryDescription>",
+        BEAM_NAMES[geometry->beam], parameters);
 }
 
 bool simulate_ct(Writer *writer, const char *path, CtProtocol protocol, Random random) {
@@ -58,7 +64,7 @@ bool simulate_ct(Writer *writer, const char *path, CtProtocol protocol, Random r
     if (!ct_geometry_check(&geometry, writer->error))
         return false;
     float *angles = NEW(&scratch, float, protocol.views), *image = NEW(&scratch, float, volume_slice_size(volume));
-    float *sinogram = NEW(&scratch, float, (size_t)protocol.views * geometry.cells);
+    float *sinogram = NEW(&scratch, float, (size_t)protocol.views *geometry.cells);
     Complex *samples = NEW(&scratch, Complex, geometry.cells);
     const char *trajectory = describe(&geometry, protocol.photons, &scratch);
     for (int view = 0; angles && view < protocol.views; view++)
@@ -78,7 +84,8 @@ bool simulate_ct(Writer *writer, const char *path, CtProtocol protocol, Random r
             for (int cell = 0; cell < geometry.cells; cell++) {
                 double integral = sinogram[(size_t)view * geometry.cells + cell];
                 if (protocol.photons > 0)
-                    integral = log(protocol.photons / fmax(random_poisson(&random, protocol.photons * exp(-integral)), 0.5));
+                    integral =
+                        log(protocol.photons / fmax(random_poisson(&random, protocol.photons * exp(-integral)), 0.5));
                 samples[cell] = (float)integral;
             }
             written = writer_add(writer, slice, view, angles[view], samples);

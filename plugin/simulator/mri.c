@@ -87,7 +87,8 @@ bool simulate_mri(Writer *writer, const char *path, MriProtocol protocol, Random
         }
         for (int i = 0; written && i < lines; i++) {
             for (size_t coil = 0; coil < (size_t)coils; coil++)
-                memcpy(readout + coil * columns, kspace + coil * size + (size_t)order[i] * columns, columns * sizeof *readout);
+                memcpy(readout + coil * columns, kspace + coil * size + (size_t)order[i] * columns,
+                       columns * sizeof *readout);
             written = add_noisy(writer, slice, order[i], noise, random, readout);
         }
     }

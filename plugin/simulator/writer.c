@@ -11,7 +11,8 @@ static bool check(const Writer *writer, int status) {
 }
 
 static const char *limits(Arena *arena, const char *name, int count) {
-    return arena_print(arena, "<%s><minimum>0</minimum><maximum>%d</maximum><center>%d</center></%s>", name, count - 1, count / 2, name);
+    return arena_print(arena, "<%s><minimum>0</minimum><maximum>%d</maximum><center>%d</center></%s>", name, count - 1,
+                       count / 2, name);
 }
 
 bool writer_open(Writer *writer, const char *path, int steps, const char *trajectory) {
@@ -30,13 +31,18 @@ bool writer_open(Writer *writer, const char *path, int steps, const char *trajec
         "<experimentalConditions><H1resonanceFrequency_Hz>63870000</H1resonanceFrequency_Hz></experimentalConditions>\n"
         "<encoding>\n<encodedSpace>%s</encodedSpace>\n<reconSpace>%s</reconSpace>\n"
         "<encodingLimits>%s%s</encodingLimits>\n%s\n</encoding>\n</ismrmrdHeader>\n",
-        writer->channels, space, space, limits(&scratch, "kspace_encoding_step_1", steps), limits(&scratch, "slice", volume->slices), trajectory);
+        writer->channels, space, space, limits(&scratch, "kspace_encoding_step_1", steps),
+        limits(&scratch, "slice", volume->slices), trajectory);
     ismrmrd_set_error_handler(keep_quiet);
-    return check(writer, ismrmrd_init_dataset(&writer->dataset, path, "dataset")) && (!scratch.failed || OUT_OF_MEMORY(writer->error)) &&
-           check(writer, ismrmrd_open_dataset(&writer->dataset, true)) && check(writer, ismrmrd_write_header(&writer->dataset, header));
+    return check(writer, ismrmrd_init_dataset(&writer->dataset, path, "dataset")) &&
+           (!scratch.failed || OUT_OF_MEMORY(writer->error)) &&
+           check(writer, ismrmrd_open_dataset(&writer->dataset, true)) &&
+           check(writer, ismrmrd_write_header(&writer->dataset, header));
 }
 
-bool writer_close(Writer *writer) { return !writer->dataset.filename || ismrmrd_close_dataset(&writer->dataset) == ISMRMRD_NOERROR; }
+bool writer_close(Writer *writer) {
+    return !writer->dataset.filename || ismrmrd_close_dataset(&writer->dataset) == ISMRMRD_NOERROR;
+}
 
 bool writer_add(Writer *writer, int slice, int step, float angle, const Complex *samples) {
     ISMRMRD_Acquisition acquisition = {.data = (Complex *)samples};

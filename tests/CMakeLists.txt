@@ -1,0 +1,12 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+add_library(test_support STATIC support.c)
+target_link_libraries(test_support PUBLIC conrecon_recon PkgConfig::CMOCKA)
+
+file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
+foreach(source ${tests})
+  string(REGEX REPLACE "/.*" "" folder ${source})
+  string(REGEX REPLACE "/test_(.*)\\.c" "_\\1" name ${source})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support conrecon_${folder})
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()

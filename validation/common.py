@@ -1,0 +1,94 @@
+"""Scans from ../shared/tools/make_scan.py, the program as a user runs it, and scores from score.py."""
+
+import importlib
+import json
+import subprocess
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from training.binding import BUILD
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+CACHE = ROOT / "out" / "validation"
+PROGRAM = BUILD / "conrecon"
+
+
+@cache
+def tool(name: str) -> ModuleType:
+    if not (SHARED / "tools").is_dir():
+        print("Skipped: this study needs the data folder ../shared.")
+        raise SystemExit(0)
+    sys.path.append(str(SHARED / "tools"))
+    return importlib.import_module(name)
+
+
+def subjects(modality: str, split: str) -> list[Path]:
+    tool("make_scan")
+    return sorted((SHARED / "data" / modality / split).glob("*.h5"))
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """make_scan.py's options, with its defaults; but one slice a subject."""
+
+    modality: str
+    views: int = 23
+    beam: str = "parallel"
+    photons: float = 0
+    accel: int = 4
+    coils: int = 8
+    noise: float = 0.01
+    slices: int | None = 1
+    seed: int = 0
+
+    def __str__(self) -> str:
+        if self.modality == "mri":
+            return f"MRI, R = {self.accel}" + (f", noise {self.noise:g}" if self.noise != 0.01 else "")
+        beam = "" if self.beam == "parallel" else f" {self.beam}"
+        return f"CT, {self.views}{beam} views" + (f", {self.photons:,.0f} photons" if self.photons else "")
+
+    def truth(self, subject: Path) -> np.ndarray:
+        return tool("make_scan").read_subject(subject, self.slices)[0]
+
+    def scan(self, subject: Path) -> Path:
+        path = CACHE / "-".join(map(str, vars(self).values())) / subject.name
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            maker = tool("make_scan")
+            make = maker.ct_scan if self.modality == "ct" else maker.mri_scan
+            maker.write(
+                path.with_suffix(".part"), *make(*maker.read_subject(subject, self.slices), Namespace(**vars(self)))
+            )
+            path.with_suffix(".part").rename(path)
+        return path
+
+    def quality(self, subject: Path, images: np.ndarray) -> dict[str, float]:
+        return tool("score").quality(self.modality, self.truth(subject), images)
+
+
+def conrecon(*arguments: object) -> str:
+    return subprocess.run([PROGRAM, *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def recon(scan: Path, *options: object) -> tuple[list[np.ndarray], dict[str, Any]]:
+    """Each series' volume, and the report."""
+    with tempfile.TemporaryDirectory() as folder:
+        conrecon("recon", scan, "-o", folder, *options)
+        volumes = [volume for _, volume in tool("score").read_series(folder)]
+        return volumes, json.loads(Path(folder, "report.json").read_text())
+
+
+def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
+    print("\n| " + " | ".join(map(str, header)) + " |\n|" + "---|" * len(header))
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

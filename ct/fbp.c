@@ -7,7 +7,7 @@
 #include "ct/view_filter.h"
 #include "recon/vectors.h"
 
-const char *const FILTER_NAMES[6] = {"ramp", "shepp-logan", "cosine", "hamming", "hann", NULL};
+const char *const FILTER_NAMES[7] = {"auto", "ramp", "shepp-logan", "cosine", "hamming", "hann", NULL};
 
 static double window(FbpFilter filter, double frequency) {
     double x = M_PI * frequency;
@@ -26,7 +26,7 @@ static double window(FbpFilter filter, double frequency) {
 }
 
 /* Sampled in space, not in frequency, which would shift every value by a constant (Kak and Slaney, chapter 3). */
-static void make_ramp(const CtGeometry *geometry, FbpFilter kind, const ViewFilter *filter) {
+static void make_ramp(const CtGeometry *geometry, FbpFilter kind, double sharpening, const ViewFilter *filter) {
     Complex *kernel = filter->work, *spectrum = kernel + filter->length;
     kernel[0] = 0.25F;
     for (int lag = 1; lag < geometry->cells; lag += 2) {
@@ -38,9 +38,11 @@ static void make_ramp(const CtGeometry *geometry, FbpFilter kind, const ViewFilt
         kernel[lag] = kernel[filter->length - lag] = (float)(-1 / (M_PI * M_PI * distance * distance));
     }
     fft_forward(filter->fft, kernel, spectrum);
-    for (int i = 0; i < filter->length; i++)
+    for (int i = 0; i < filter->length; i++) {
+        double frequency = view_filter_frequency(filter, i), sinc = window(FILTER_SHEPP_LOGAN, frequency);
         filter->response[i] =
-            (float)(crealf(spectrum[i]) * window(kind, view_filter_frequency(filter, i)) / ct_pitch_at_axis(geometry));
+            (float)(crealf(spectrum[i]) * window(kind, frequency) / pow(sinc, sharpening) / ct_pitch_at_axis(geometry));
+    }
 }
 
 /* The straight pieces between neighbouring cells, with cell c at position c + 1 and zeros beyond the ends. */
@@ -54,7 +56,7 @@ static void tabulate(const float *restrict values, int cells, float *restrict of
 }
 
 bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, const float *sinogram, FbpFilter kind,
-            float *image) {
+            double sharpening, float *image) {
     SCRATCH(scratch);
     int cells = geometry->cells;
     size_t table_size = gather_table_size(geometry);
@@ -80,7 +82,7 @@ bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, const fl
             for (int cell = 0; cell < cells; cell++)
                 out[cell] *= (float)coverage_redundancy(&coverage, angles[view], tilts[cell]);
     }
-    make_ramp(geometry, kind, &filter);
+    make_ramp(geometry, kind, sharpening, &filter);
     view_filter_apply(&filter, filtered, views);
 
     PointGrid grid = {geometry, 0, false};

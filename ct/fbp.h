@@ -3,10 +3,12 @@
 
 #include "ct/geometry.h"
 
-typedef enum { FILTER_RAMP, FILTER_SHEPP_LOGAN, FILTER_COSINE, FILTER_HAMMING, FILTER_HANN } FbpFilter;
+/* FILTER_AUTO is the ramp, sharpened where the scan allows. */
+typedef enum { FILTER_AUTO, FILTER_RAMP, FILTER_SHEPP_LOGAN, FILTER_COSINE, FILTER_HAMMING, FILTER_HANN } FbpFilter;
 
-extern const char *const FILTER_NAMES[6];
+extern const char *const FILTER_NAMES[7];
 
-/* From line integrals [views][cells] to attenuation per millimetre [rows][columns]. False when memory runs out. */
+/* From line integrals [views][cells] to attenuation per millimetre [rows][columns]. False when memory runs out.
+ * `sharpening` undoes the blur of interpolating between detector columns: none of it at 0, and all at 2. */
 bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, const float *sinogram, FbpFilter kind,
-            float *image);
+            double sharpening, float *image);

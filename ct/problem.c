@@ -13,11 +13,11 @@ static const float WATER = 0.5F; /* in the networks' units */
 static const double TV_WEIGHT =
     3.6; /* over the dense tissue's value: a Laplace prior, against data weighted by their noise */
 static const double TRAINED_DENSE[2] = {0.5, 3.2};
+static const double MOST_SHARPENING = 1.5, TOLERABLE_NOISE_HU = 25, FBP_NOISE_GAIN = 0.62;
 
 typedef struct {
     Problem problem;
     int columns, rows; /* of the pixels, which are the middle of the operator's grid */
-    float hu_per_unit;
 } CtProblem;
 
 static void to_pixels(const Problem *problem, const float *image, float *pixels) {
@@ -26,7 +26,20 @@ static void to_pixels(const Problem *problem, const float *image, float *pixels)
     image += (problem->op->rows - self->rows) / 2 * stride + (stride - self->columns) / 2;
     for (int row = 0; row < self->rows; row++)
         for (int column = 0; column < self->columns; column++)
-            *pixels++ = self->hu_per_unit * image[row * stride + column] - 1000;
+            *pixels++ = (float)problem->pixel_scale * image[row * stride + column] - 1000;
+}
+
+/* The two grids have one centre, but may enclose the object differently. */
+static void adopt(const Problem *self, const Problem *other, const float *image, float *out) {
+    const Operator *from = other->op, *to = self->op;
+    float scale = (float)(other->pixel_scale / self->pixel_scale);
+    for (int row = 0; row < to->rows; row++)
+        for (int column = 0; column < to->columns; column++) {
+            int y = row + (from->rows - to->rows) / 2, x = column + (from->columns - to->columns) / 2;
+            *out++ = y >= 0 && y < from->rows && x >= 0 && x < from->columns
+                         ? scale * image[(size_t)y * from->columns + x]
+                         : 0;
+        }
 }
 
 static float *list_angles(Readouts views, Arena *arena) {
@@ -73,6 +86,21 @@ static double water_value(double dense) {
     return familiar ? WATER : WATER * CLAMP(dense, TRAINED_DENSE[0], TRAINED_DENSE[1]) / dense;
 }
 
+/* Sharpening brings a full, clean scan about 3 dB closer to the object. It would also raise streaks, noise, and detail
+ * too fine for the pixels, so each of those turns it down. */
+static double choose_sharpening(const CtScan *scan, const float *sinogram, int views, int distinct_views,
+                                CtNoise noise) {
+    const CtGeometry *geometry = &scan->geometry;
+    if (distinct_views < MAX(geometry->columns, geometry->rows))
+        return 0;
+    double pitch = ct_pitch_at_axis(geometry),
+           coarseness = fmin(1, pitch * pitch / (geometry->pixel[0] * geometry->pixel[1])), variance = 0;
+    for (size_t view = 0; view < (size_t)views; view++)
+        variance += ct_noise_variance(noise, sinogram[view * geometry->cells + (int)geometry->centre]) / views;
+    double noise_hu = 1000 * FBP_NOISE_GAIN * sqrt(variance / views) / (pitch * scan->mu_water);
+    return MOST_SHARPENING * coarseness / (1 + pow(noise_hu / TOLERABLE_NOISE_HU, 2));
+}
+
 /* Scales the sinogram in place into the operator's units. */
 static bool set_measurements(Problem *problem, float *sinogram, CtNoise noise, double scale, bool with_variance) {
     size_t size = problem->op->data_size;
@@ -117,16 +145,19 @@ static bool build(CtProblem *self, const CtScan *scan, Readouts views, FbpFilter
     float *image = problem->backprojection = NEW(arena, float, pixels), *work = NEW(arena, float, pixels / 7 + 1);
     problem->direct = NEW(arena, float, (size_t)self->columns * self->rows);
     problem->op = ct_projector_create(&grid, angles, views.count, arena);
-    if (!problem->op || !ct_fbp(&grid, angles, views.count, sinogram, filter, image))
+    double sharpening =
+        filter == FILTER_AUTO ? choose_sharpening(scan, sinogram, views.count, coverage.distinct, noise) : 0;
+    if (!problem->op || !ct_fbp(&grid, angles, views.count, sinogram, filter, sharpening, image))
         return OUT_OF_MEMORY(error);
     double dense = dense_tissue(scan, image, pixels, work), water = water_value(dense), units = water / scan->mu_water;
     if (!set_measurements(problem, sinogram, noise, units / ct_length_unit(&grid), !direct_only))
         return OUT_OF_MEMORY(error);
     vector_scale(image, (float)units, pixels);
-    self->hu_per_unit = (float)(1000 / water);
+    problem->pixel_scale = 1000 / water;
     problem->density = (float)coverage.distinct / (float)MAX(grid.columns, grid.rows);
     problem->tv_weight = (float)(TV_WEIGHT / (dense * water));
     problem->to_pixels = to_pixels;
+    problem->adopt = adopt;
     to_pixels(problem, image, problem->direct);
     problem->direct_residual = direct_only ? problem_residual(problem, image) : 0;
     return true;

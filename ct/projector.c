@@ -208,7 +208,8 @@ static void trace_view(const Projector *self, View *view, double angle, const do
     double footprint = major * along / ct_pitch_at_axis(geometry);
     view->sharpening = (float)fmin((1 + footprint * footprint) / 24, 0.15);
     view->shear = (float)(-(axis ? cosine : sine) / major * across / along);
-    double start = ct_axis_length(geometry, axis) / 2.0 - view->shear * (ct_axis_length(geometry, !axis) - 1) / 2.0;
+    double start =
+        ct_axis_length(geometry, axis) / 2.0 - (double)view->shear * (ct_axis_length(geometry, !axis) - 1) / 2.0;
     for (int edge = 0; edge <= cells; edge++) {
         double x = cosine + sine * tangents[edge], y = sine - cosine * tangents[edge]; /* the ray's normal */
         double slope = axis ? -x / y : -y / x, mean = (slope + previous) / 2;

@@ -1,11 +1,14 @@
 #include "mri/coils.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "recon/linalg.h"
 #include "recon/vectors.h"
 
 enum { SAMPLES_PER_COIL = 8 };      /* fewer would make the whitener itself noisy */
+enum { CENTRAL_LINES = 8 };         /* every round of a scan has these, so its virtual coils stay the same */
 static const float LOADING = 1e-3F; /* keeps a dead channel from being amplified */
 
 bool coils_whiten(MriScan *scan, const NoiseReadout *readouts, int count, Arena *arena) {
@@ -49,8 +52,16 @@ const Complex *coils_compress(const Lines *lines, int kept, Arena *arena) {
     Complex *gram = NEW(arena, Complex, (size_t)coils * coils), *vectors = NEW(arena, Complex, (size_t)coils * coils);
     if (arena->failed)
         return NULL;
-    matrix_add_gram(coils, lines->count * lines->samples, lines->values, gram);
-    if (matrix_eigenvectors(coils, gram, -1, vectors) < 0)
+    Complex *central = NEW(arena, Complex, (size_t)coils * lines->samples);
+    for (int line = 0; central && line < lines->count; line++) {
+        if (abs(2 * lines->positions[line] + 1 - lines->total / 2 * 2) > CENTRAL_LINES)
+            continue;
+        for (size_t coil = 0; coil < (size_t)coils; coil++)
+            memcpy(central + coil * lines->samples, lines->values + (coil * lines->count + line) * lines->samples,
+                   lines->samples * sizeof *central);
+        matrix_add_gram(coils, lines->samples, central, gram);
+    }
+    if (!central || matrix_eigenvectors(coils, gram, -1, vectors) < 0)
         return NULL;
     for (int row = 0; row < kept; row++)
         for (int coil = 0; coil < coils; coil++)

@@ -10,12 +10,14 @@
 
 enum { MOST_COILS = 16, SENSE_ITERATIONS = 20 };
 static const float SENSE_SPREAD = 0.1F; /* Tikhonov's weight is (noise / this)^2 */
-static const float TV_WEIGHT = 0.15F;    /* over the noise level */
-static const double MISFIT_WARNING = 3;  /* noise levels */
+static const float TV_WEIGHT = 0.15F;   /* over the noise level */
+static const double MISFIT_WARNING = 3; /* noise levels */
 
 typedef struct {
     Problem problem;
     MriScan scan;
+    const Complex *maps; /* [readout][coils][phase] */
+    int coils;
     float *shading; /* [readout][phase] from the operator's units to the receiver's */
 } MriProblem;
 
@@ -34,6 +36,20 @@ static void write_pixels(const MriProblem *self, const float *image, int channel
 
 static void to_pixels(const Problem *problem, const float *image, float *pixels) {
     write_pixels((const MriProblem *)problem, image, 2, pixels);
+}
+
+/* Through the coil images, since each set of maps absorbs its own estimate of the object's phase. */
+static void adopt(const Problem *problem, const Problem *other, const float *image, float *out) {
+    const MriProblem *self = (const MriProblem *)problem, *from = (const MriProblem *)other;
+    size_t columns = problem->op->columns;
+    for (size_t pixel = 0; pixel < operator_pixels(problem->op); pixel++) {
+        size_t first = pixel / columns * self->coils * columns + pixel % columns;
+        Complex overlap = 0;
+        for (size_t i = first; i < first + self->coils * columns; i += columns)
+            overlap += conjf(self->maps[i]) * from->maps[i];
+        float gain = self->shading[pixel] > 0 ? from->shading[pixel] / self->shading[pixel] : 0;
+        ((Complex *)out)[pixel] = gain * overlap * ((const Complex *)image)[pixel];
+    }
 }
 
 bool mri_is_undersampled(const MriScan *scan, Readouts readouts) {
@@ -67,7 +83,7 @@ static bool whiten(MriProblem *self, Lines *lines, Lines *calibration, Arena *sc
 static bool compress(Lines *lines, Lines *calibration, Arena *scratch) {
     if (lines->coils <= MOST_COILS)
         return true;
-    const Complex *matrix = coils_compress(lines, MOST_COILS, scratch);
+    const Complex *matrix = coils_compress(calibration, MOST_COILS, scratch);
     return matrix && lines_mix(lines, matrix, MOST_COILS, scratch) &&
            lines_mix(calibration, matrix, MOST_COILS, scratch);
 }
@@ -101,6 +117,9 @@ static void set_measurements(MriProblem *self, float *data, float noise, float *
     vector_scale(data, scale, op->data_size);
     vector_scale(problem->backprojection, scale, 2 * pixels);
     vector_scale(self->shading, bright, pixels);
+    for (size_t i = 0; i < pixels; i++)
+        problem->pixel_scale += self->shading[i] / (double)pixels;
+    problem->noise_floor = problem->pixel_scale * noise * scale * sqrt(self->scan.coils - 1);
     double strength = vector_norm(data, op->data_size) / sqrt((double)op->data_size / 2);
     problem->measured = (Measurements){data, NULL, (float)(noise * scale + OPERATOR_ERROR * strength + 1e-6)};
 }
@@ -162,6 +181,9 @@ static bool build(MriProblem *self, Readouts readouts, bool direct_only, Error *
         return OUT_OF_MEMORY(error);
     problem->density = (float)lines.count / (float)lines.total;
     problem->to_pixels = to_pixels;
+    problem->adopt = adopt;
+    self->maps = maps;
+    self->coils = lines.coils;
     set_measurements(self, data, noise, work);
     if (!fit(problem, image))
         return OUT_OF_MEMORY(error);

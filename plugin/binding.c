@@ -1,7 +1,11 @@
 /* Flat functions for training/binding.py, through which the training code, the tests and the studies reach the
  * operators and the engine. Not installed, and not a stable interface. */
+#include <stdlib.h>
 #include <string.h>
 
+#include "calibration/certifier.h"
+#include "calibration/file.h"
+#include "calibration/novelty.h"
 #include "plugin/mrd_file.h"
 #include "plugin/session.h"
 #include "recon/engine.h"
@@ -46,7 +50,7 @@ EXPORTED bool binding_solve(const Problem *problem, const float *spread, int ite
 }
 
 EXPORTED bool binding_fbp(const Scan *scan, const float *angles, int views, const float *sinogram, float *image) {
-    return ct_fbp(&scan->header.ct.geometry, angles, views, sinogram, FILTER_RAMP, image);
+    return ct_fbp(&scan->header.ct.geometry, angles, views, sinogram, FILTER_RAMP, 0, image);
 }
 
 /* Series 2 without samples, and with the hard step optional. */
@@ -54,11 +58,12 @@ EXPORTED bool binding_cosign(const Scan *scan, const char *model_path, int steps
                              float *pixels, Error *error) {
     Model *model = model_load(model_path, error);
     Settings settings = {.method = METHOD_COSIGN, .model = model, .cosign = {steps, guidance, !hard_step}};
-    Result *result = model ? session_reconstruct(scan, &settings, error) : NULL;
+    Session *session = model ? session_reconstruct(scan, &settings, error) : NULL;
+    const Result *result = session ? session_result(session) : NULL;
     bool done = result;
     if (done)
         memcpy(pixels, result->image.values, result->image.slices * volume_slice_size(&result->image) * sizeof *pixels);
-    result_free(result);
+    session_free(session);
     model_free(model);
     return done;
 }
@@ -82,4 +87,47 @@ EXPORTED bool binding_network(const char *path, const Shape *shapes, const float
     engine_free(engine);
     graph_free(graph);
     return done;
+}
+
+EXPORTED void binding_calibration_free(Calibration *calibration) {
+    if (calibration)
+        calibration_close(calibration);
+    free(calibration);
+}
+
+EXPORTED Calibration *binding_calibration(const char *path, Error *error) {
+    Calibration *calibration = calloc(1, sizeof *calibration);
+    if (calibration && calibration_read(path, calibration, error))
+        return calibration;
+    binding_calibration_free(calibration);
+    return NULL;
+}
+
+/* Calibrates on the first `count` subjects that `order` lists, and judges the next `judged` of them.
+ * `values` gets [judged][rounds][truth, estimate, bound, low, high, meets the target, flagged]. */
+EXPORTED bool binding_judge(const Calibration *calibration, const Goal *goal, const int *order, int count, int judged,
+                            bool test_novelty, double *values) {
+    SCRATCH(scratch);
+    Subject *subjects = NEW(&scratch, Subject, count + judged);
+    Certifier certifier;
+    for (int i = 0; subjects && i < count + judged; i++)
+        subjects[i] = calibration->subjects[order[i]];
+    if (!subjects || !certifier_init(&certifier, goal, subjects, count, calibration->shape))
+        return false;
+    for (const Subject *subject = subjects + count; subject < subjects + count + judged; subject++) {
+        bool flagged =
+            test_novelty && novelty_is_flagged(novelty_p_value(subjects, count, subject->descriptors), count);
+        for (int round = 0; round < calibration->shape.rounds; round++) {
+            Verdict verdict = certifier_judge(&certifier, subject, round);
+            double row[] = {certifier_truth(&certifier, subject, round),
+                            verdict.estimate,
+                            verdict.bound,
+                            verdict.low,
+                            verdict.high,
+                            verdict.meets_target,
+                            flagged};
+            values = mempcpy(values, row, sizeof row);
+        }
+    }
+    return true;
 }

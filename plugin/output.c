@@ -5,13 +5,15 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "plugin/plot.h"
 #include "plugin/preview.h"
 #include "plugin/report.h"
 #include "plugin/staging.h"
 #include "recon/vectors.h"
 
 /* The report comes last, so a folder that has one is complete. */
-static const char *const ENTRIES[] = {"series-1", "series-2", "series-3", "preview.png", "report.json", NULL};
+static const char *const ENTRIES[] = {"series-1",   "series-2",    "series-3", "preview.png",
+                                      "rounds.svg", "report.json", NULL};
 static const char *const DIRECT_NAMES[][2] = {[MODALITY_CT] = {"FBP", "FBP"}, [MODALITY_MRI] = {"FFT", "CG-SENSE"}};
 static const double BODY_WINDOW[2] = {-600, 800}; /* HU: lung structure, soft tissue and bone all show */
 enum { WINDOW_SAMPLES = 1 << 16 };
@@ -39,10 +41,11 @@ static void choose_window(Series *series, const Volume *shown, float *work) {
     }
 }
 
-static int describe_series(const Scan *scan, const Result *result, Arena *arena, Series series[3]) {
+static int describe_series(const Output *output, Arena *arena, Series series[3]) {
+    const Result *result = output->result;
     const Settings *settings = &result->settings;
     bool ct = result->direct.modality == MODALITY_CT;
-    const char *direct = DIRECT_NAMES[result->direct.modality][!ct && scan_is_undersampled(scan)];
+    const char *direct = DIRECT_NAMES[result->direct.modality][result->undersampled];
     series[0] = (Series){1, SERIES_CLASSICAL, arena_print(arena, "Direct (%s)", direct),
                          ct ? arena_print(arena, "Filtered back-projection, %s filter", FILTER_NAMES[settings->filter])
                             : direct,
@@ -57,7 +60,12 @@ static int describe_series(const Scan *scan, const Result *result, Arena *arena,
                     "Learned reconstruction (cosign, model %s, %d steps, guidance %g), held to the measurements. "
                     "It may add or remove structure: compare with series 1.",
                     settings->model->graph->checksum, settings->cosign.steps, settings->cosign.guidance);
-    series[1] = (Series){2, SERIES_LEARNED, "Learned (cosign), research use", learned, .volume = &result->image};
+    series[1] = (Series){2,
+                         SERIES_LEARNED,
+                         "Learned (cosign), research use",
+                         learned,
+                         output->certification ? certification_sentence(output->certification, arena) : NULL,
+                         .volume = &result->image};
     series[2] =
         (Series){3, SERIES_SPREAD, "Spread of learned samples, research use",
                  arena_print(arena, "Standard deviation of %d posterior samples of series 2", settings->samples),
@@ -65,8 +73,10 @@ static int describe_series(const Scan *scan, const Result *result, Arena *arena,
     return result->spread.values ? 3 : 2;
 }
 
-static bool write_entries(Staging *staging, const Scan *scan, const Result *result, double started, Error *error) {
-    Study study = scan->header.study;
+static bool write_entries(Staging *staging, const Output *output, Error *error) {
+    const Result *result = output->result;
+    const Certification *certification = output->certification;
+    Study study = output->scan->header.study;
     char study_uid[UID_SIZE], frame_uid[UID_SIZE];
     dicom_new_uid(study_uid);
     dicom_new_uid(frame_uid);
@@ -74,7 +84,7 @@ static bool write_entries(Staging *staging, const Scan *scan, const Result *resu
     study.frame_uid = dicom_is_uid(study.frame_uid) ? study.frame_uid : frame_uid;
 
     Series series[3];
-    int count = describe_series(scan, result, &staging->arena, series);
+    int count = describe_series(output, &staging->arena, series);
     float *work = NEW(&staging->arena, float, WINDOW_SAMPLES + 1);
     if (staging->arena.failed)
         return OUT_OF_MEMORY(error);
@@ -87,13 +97,15 @@ static bool write_entries(Staging *staging, const Scan *scan, const Result *resu
             return false;
     }
     return preview_write(staging_path(staging, "preview.png"), series, count, error) &&
-           report_write(staging_path(staging, "report.json"), result, omp_get_wtime() - started, error);
+           (!certification || !certification->round_count ||
+            plot_write(staging_path(staging, "rounds.svg"), certification, error)) &&
+           report_write(staging_path(staging, "report.json"), result, certification, omp_get_wtime() - output->started,
+                        error);
 }
 
-bool output_write(const char *folder, bool overwrite, const Scan *scan, const Result *result, double started,
-                  Error *error) {
+bool output_write(const char *folder, bool overwrite, const Output *output, Error *error) {
     Staging staging;
-    bool written = staging_open(&staging, folder, error) && write_entries(&staging, scan, result, started, error) &&
+    bool written = staging_open(&staging, folder, error) && write_entries(&staging, output, error) &&
                    staging_commit(&staging, ENTRIES, overwrite, error);
     staging_close(&staging);
     return written;

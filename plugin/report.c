@@ -1,13 +1,13 @@
 #include "plugin/report.h"
 
 #include <errno.h>
-#include <jansson.h>
+#include <math.h>
 #include <omp.h>
 #include <string.h>
 
 #include "recon/cpu.h"
 
-static json_t *positive_or_null(double value) { return value > 0 ? json_real(value) : json_null(); }
+static json_t *number_if(bool known, double value) { return known && isfinite(value) ? json_real(value) : json_null(); }
 
 static json_t *describe_sampler(const Settings *settings) {
     if (settings->method != METHOD_COSIGN)
@@ -17,20 +17,69 @@ static json_t *describe_sampler(const Settings *settings) {
                      (json_int_t)settings->seed);
 }
 
-bool report_write(const char *path, const Result *result, double seconds, Error *error) {
+static json_t *describe_certificate(const Certification *certification) {
+    static const char *const RULE_NAMES[] = {"gated", "max", "one-round"};
+    if (!certification || certification->reason)
+        return json_null();
+    const Request *request = &certification->request;
+    const Goal *goal = &request->goal;
+    json_t *intervals = json_array();
+    for (int task = 0; task < request->tasks.count; task++) {
+        const Verdict *interval = &certification->intervals[task];
+        json_array_append_new(intervals, json_pack("{ss ss sf sf sf}", "task", request->tasks.items[task].name,
+                                                   "method", INTERVAL_NAMES[goal->method], "estimate",
+                                                   interval->estimate, "low", interval->low, "high", interval->high));
+    }
+    return json_pack("{ss sf sf si si ss sf so}", "metric",
+                     goal->task == NO_TASK ? METRIC_NAMES[goal->metric] : "width", "bound",
+                     certification->verdict.bound, "alpha", goal->alpha, "subjects",
+                     request->calibration->subject_count, "calibrating_subjects", certification->calibrating, "rule",
+                     RULE_NAMES[goal->rule], "shift", goal->shift, "intervals", intervals);
+}
+
+static json_t *steps_of_round(const Schedule *schedule, int round) {
+    json_t *steps = json_array();
+    for (int i = round ? schedule->ends[round - 1] : 0; i < schedule->ends[round]; i++)
+        json_array_append_new(steps, json_integer(schedule->steps[i]));
+    return steps;
+}
+
+static json_t *describe_rounds(const Certification *certification) {
+    const Schedule *schedule = &certification->schedule;
+    json_t *rounds = json_array();
+    for (int round = 0; round < certification->round_count; round++) {
+        const RoundReport *report = &certification->rounds[round];
+        json_array_append_new(
+            rounds,
+            json_pack("{so sf so so ss so sf}", "steps", steps_of_round(schedule, round), "fraction",
+                      (double)schedule->ends[round] / schedule->count, "estimate",
+                      number_if(true, report->verdict.estimate), "bound",
+                      number_if(report->verdict.guaranteed, report->verdict.bound), "decision",
+                      DECISION_NAMES[report->decision], "next_steps",
+                      report->decision == DECISION_CONTINUE ? steps_of_round(schedule, round + 1) : json_array(),
+                      "seconds", report->seconds));
+    }
+    return rounds;
+}
+
+bool report_write(const char *path, const Result *result, const Certification *certification, double seconds,
+                  Error *error) {
     json_t *warnings = json_array();
     for (int i = 0; i < result->warnings.count; i++)
         json_array_append_new(warnings, json_string(result->warnings.texts[i]));
     const Volume *grid = &result->direct;
     json_t *report =
-        json_pack("{ss ss s[ii] si ss so sf si ss sf so so so sn ss}", "version", CONRECON_VERSION, "modality",
+        json_pack("{ss ss s[ii] si ss so sf si ss sf so so so so ss? so so*}", "version", CONRECON_VERSION, "modality",
                   MODALITY_NAMES[grid->modality], "matrix", grid->columns, grid->rows, "slices", grid->slices, "method",
                   METHOD_NAMES[result->settings.method], "sampler", describe_sampler(&result->settings), "seconds",
                   seconds, "threads", omp_get_max_threads(), "cpu_path", CPU_PATH_NAMES[cpu_path()], "residual",
-                  result->residual, "noise_level", positive_or_null(result->noise_level), "residual_over_noise",
-                  positive_or_null(result->residual_over_noise), "warnings", warnings, "certificate", "reason",
-                  "no calibration was given");
-    bool written = report && json_dump_file(report, path, JSON_INDENT(2) | JSON_REAL_PRECISION(6)) == 0;
+                  result->residual, "noise_level", number_if(result->noise_level > 0, result->noise_level),
+                  "residual_over_noise", number_if(result->noise_level > 0, result->residual_over_noise), "warnings",
+                  warnings, "certificate", describe_certificate(certification), "reason",
+                  certification ? certification->reason : "no calibration was given", "in_distribution_p",
+                  number_if(true, certification ? certification->p_value : NAN), "rounds",
+                  certification && certification->round_count ? describe_rounds(certification) : NULL);
+    bool written = report && json_dump_file(report, path, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) == 0;
     json_decref(report);
     return written || FAIL(error, "cannot write the report: %s", strerror(errno));
 }

@@ -1,6 +1,8 @@
 /* report.json. docs/output.md lists its fields. */
 #pragma once
 
-#include "plugin/session.h"
+#include "plugin/certification.h"
 
-bool report_write(const char *path, const Result *result, double seconds, Error *error);
+/* `certification` is NULL where no calibration was given. */
+bool report_write(const char *path, const Result *result, const Certification *certification, double seconds,
+                  Error *error);

@@ -1,6 +1,7 @@
 /* Reconstructs a scan. Every interface is a shell over this, and so gives the same pixels. */
 #pragma once
 
+#include "calibration/features.h"
 #include "plugin/scan.h"
 #include "recon/cosign.h"
 
@@ -8,8 +9,6 @@
 typedef enum { METHOD_DIRECT, METHOD_TV, METHOD_COSIGN, METHOD_DEFAULT } Method;
 
 extern const char *const METHOD_NAMES[4];
-
-enum { MAX_SAMPLES = 256 };
 
 typedef struct {
     Method method;
@@ -27,15 +26,37 @@ Settings settings_default(void);
 /* What the settings mean for this scan. */
 Method settings_method(const Settings *settings, const Scan *scan);
 
+/* Fills in the defaults that depend on the scan or the model, and checks that the two fit. */
+bool settings_resolve(Settings *settings, const Scan *scan, Error *error);
+
 typedef struct {
-    Arena arena;
     Settings settings;            /* as used: no defaults are left in them */
     Volume direct, image, spread; /* series 1 to 3; `values` is NULL where there is none */
+    bool undersampled;
     double residual, noise_level; /* of the slice with the largest residual; the level is 0 for a direct image */
     double residual_over_noise;   /* the largest over slices */
     Warnings warnings;
 } Result;
 
-/* Uses the calling thread's OpenMP thread count. */
-Result *session_reconstruct(const Scan *scan, const Settings *settings, Error *error);
-void result_free(Result *result);
+/* One round of a multi-round scan. */
+typedef struct {
+    const Readouts *readouts; /* for each slice; they hold those of the round before */
+    /* Called for each learned slice, from several threads at once. False means that memory ran out. */
+    bool (*observe)(void *context, int slice, const Evidence *evidence);
+    void *context;
+} Round;
+
+/* Works with the calling thread's OpenMP thread count. The scan and the model must outlive it. */
+typedef struct Session Session;
+
+Session *session_create(const Scan *scan, const Settings *settings, Error *error);
+void session_free(Session *session);
+
+/* Reconstructs the whole scan, or one round of it. A round starts from the one before. */
+bool session_run(Session *session, const Round *round, Error *error);
+
+/* Valid until the next run. */
+const Result *session_result(const Session *session);
+
+/* Creates a session and runs it on the whole scan. */
+Session *session_reconstruct(const Scan *scan, const Settings *settings, Error *error);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <ftw.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -86,4 +87,23 @@ void staging_close(Staging *staging) {
     if (staging->hidden)
         nftw(staging->hidden, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     arena_free(&staging->arena);
+}
+
+bool staging_write_file(const char *path, bool overwrite, bool (*write)(const char *path, void *context, Error *error),
+                        void *context, Error *error) {
+    SCRATCH(scratch);
+    char *folder = arena_print(&scratch, "%s", path), *name = arena_print(&scratch, "%s", path);
+    struct stat status;
+    if (scratch.failed)
+        return OUT_OF_MEMORY(error);
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) /* --overwrite must not remove a folder or a device */
+        return FAIL(error, "%s exists and is not a regular file", path);
+    const char *names[] = {basename(name), NULL};
+    Staging staging;
+    bool written = staging_open(&staging, dirname(folder), error) &&
+                   (overwrite || check_absent(staging.folder, names, error)) &&
+                   (!write || (write(staging_path(&staging, names[0]), context, error) &&
+                               staging_commit(&staging, names, overwrite, error)));
+    staging_close(&staging);
+    return written;
 }

@@ -22,3 +22,7 @@ bool staging_commit(Staging *staging, const char *const *names, bool overwrite, 
 
 /* Removes whatever was not committed. */
 void staging_close(Staging *staging);
+
+/* One file, by the same steps. Without a `write`, only checks that it could be done. */
+bool staging_write_file(const char *path, bool overwrite, bool (*write)(const char *path, void *context, Error *error),
+                        void *context, Error *error);

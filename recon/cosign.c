@@ -158,10 +158,28 @@ static bool run_renoising(Cosign *cosign, const Problem *problem, Random random,
     return true;
 }
 
-static bool run_refining(Cosign *cosign, const Problem *problem, Error *error) {
+bool cosign_revise(const Cosign *cosign, const Problem *problem, float *image) {
+    return problem_solve(problem, RENOISE_SPREAD, cosign->model->solver_iterations, image);
+}
+
+/* Makes a start look like the state after `step` steps. */
+static bool resume(Cosign *cosign, const Problem *problem, const CosignStart *start, int step) {
+    copy_image(cosign, cosign->estimate, start->image);
+    if (!cosign_revise(cosign, problem, cosign->estimate))
+        return false;
+    for (size_t i = 0; i < cosign->size; i++)
+        cosign->correction[i] = (cosign->estimate[i] - start->image[i]) / cosign->model->levels[step - 1];
+    memcpy(engine_input(cosign->engine, IN_MEMORY), start->memory, cosign->memory_size * sizeof(float));
+    return true;
+}
+
+static bool run_refining(Cosign *cosign, const Problem *problem, const CosignStart *start, Error *error) {
     float *estimate = cosign->estimate, *correction = cosign->correction;
+    int first = start && start->memory_size == cosign->memory_size ? cosign->settings.steps / 2 : 0;
     copy_image(cosign, estimate, cosign->hint);
-    for (int step = 0; step < cosign->settings.steps; step++) {
+    if (first && !resume(cosign, problem, start, first))
+        return OUT_OF_MEMORY(error);
+    for (int step = first; step < cosign->settings.steps; step++) {
         float level = cosign->model->levels[step];
         copy_image(cosign, cosign->noisy, estimate);
         if (!evaluate(cosign, problem, estimate, level, error))
@@ -215,13 +233,14 @@ static bool make_hint(Cosign *cosign, const Problem *problem) {
     return problem_solve(problem, HINT_SPREAD, HINT_ITERATIONS, cosign->hint);
 }
 
-const float *cosign_estimate(Cosign *cosign, const Problem *problem, Random random, Error *error) {
+const float *cosign_estimate(Cosign *cosign, const Problem *problem, const CosignStart *start, Random random,
+                             Error *error) {
     if (!plan(cosign, problem->op, error) || !(make_hint(cosign, problem) || OUT_OF_MEMORY(error)))
         return NULL;
     vector_fill(cosign->correction, 0, cosign->size);
     vector_fill(engine_input(cosign->engine, IN_MEMORY), 0, cosign->memory_size);
-    bool done =
-        cosign->model->renoise ? run_renoising(cosign, problem, random, error) : run_refining(cosign, problem, error);
+    bool done = cosign->model->renoise ? run_renoising(cosign, problem, random, error)
+                                       : run_refining(cosign, problem, start, error);
     return done ? finish(cosign, problem, error) : NULL;
 }
 
@@ -235,4 +254,13 @@ const float *cosign_sample(Cosign *cosign, const Problem *problem, Random random
         return NULL;
     propose(cosign, 1, cosign->estimate, model->levels[model->steps - 1], cosign->result);
     return hard_step(cosign, problem, cosign->result, error) ? finish(cosign, problem, error) : NULL;
+}
+
+const float *cosign_copy_memory(const Cosign *cosign, Arena *arena, size_t *size) {
+    return arena_copy(arena, engine_input(cosign->engine, IN_MEMORY), *size = cosign->memory_size, sizeof(float));
+}
+
+double cosign_last_correction(const Cosign *cosign) {
+    double level = cosign->model->levels[cosign->settings.steps - 1];
+    return level * vector_norm(cosign->correction, cosign->size) / sqrt((double)cosign->size);
 }

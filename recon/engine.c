@@ -1,4 +1,5 @@
 #include <dnnl_debug.h>
+#include <omp.h>
 
 #include "recon/cpu.h"
 #include "recon/engine_plan.h"
@@ -78,6 +79,10 @@ void plan_copy(Engine *engine, const dnnl_memory_desc_t *from, const void *sourc
 }
 
 static dnnl_status_t run_step(const Engine *engine, const Step *step) {
+    if (!step->primitive) {
+        winograd_run(&step->winograd, engine->work, engine->work_size, engine->threads);
+        return dnnl_success;
+    }
     return dnnl_primitive_execute(step->primitive, engine->stream, step->argument_count, step->arguments);
 }
 
@@ -169,6 +174,8 @@ static bool plan_graph(Engine *engine, const Shape *inputs) {
     }
     for (int i = 0; i < graph->output_count && !engine->failed; i++)
         plan_output(engine, i);
+    engine->threads = omp_get_max_threads();
+    engine->work = NEW(&engine->arena, float, engine->threads * engine->work_size);
     return !engine->failed && (!engine->arena.failed || OUT_OF_MEMORY(engine->error));
 }
 

@@ -4,6 +4,7 @@
 #include <dnnl.h>
 
 #include "recon/engine.h"
+#include "recon/winograd.h"
 
 enum { STEP_MAX_ARGUMENTS = 16 };
 
@@ -22,7 +23,8 @@ typedef struct {
 } Value;
 
 typedef struct {
-    dnnl_primitive_t primitive;
+    dnnl_primitive_t primitive; /* or else: */
+    Winograd winograd;
     int argument_count;
     dnnl_exec_arg_t arguments[STEP_MAX_ARGUMENTS];
 } Step;
@@ -39,7 +41,9 @@ struct Engine {
     bool *planned; /* for each node */
     Buffer *buffers;
     Step *steps;
-    int buffer_count, step_count;
+    int buffer_count, step_count, threads;
+    float *work; /* [threads][work_size], for the Winograd steps */
+    size_t work_size;
 };
 
 #define PLAN_FAIL(engine, ...) ((void)((engine)->failed || FAIL((engine)->error, __VA_ARGS__)), (engine)->failed = true)

@@ -2,10 +2,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "recon/cpu.h"
 #include "recon/engine_plan.h"
 #include "recon/vectors.h"
 
-enum { MAX_FUSED = 4 };
+enum { MAX_FUSED = 4, FEWEST_WINOGRAD_PIXELS = 512 };
 
 static bool is_activation(NodeKind kind) { return kind >= NODE_RELU && kind <= NODE_TANH; }
 static bool is_arithmetic(NodeKind kind) { return kind >= NODE_ADD && kind <= NODE_DIV; }
@@ -142,6 +143,43 @@ static dnnl_memory_desc_t stored_weights(Engine *engine, const Node *node, const
     return layout;
 }
 
+/* False, with nothing planned, unless this is a plain 3 x 3 layer in float, with enough tiles to repay the set-up.
+ * The plain path leaves all layers to oneDNN, and so checks this one. */
+static bool plan_winograd(Engine *engine, const Node *node, const Value *source, Shape shape, const Fusion *fusion) {
+    const Tensor *weights = constant_input(engine, node, 1), *bias = constant_input(engine, node, 2);
+    bool suits = node->kind == NODE_CONV && node->group == 1 && !engine->bf16 && cpu_path() != CPU_PLAIN &&
+                 shape.channels % WINOGRAD_PANEL == 0 && shape.rows * shape.columns >= FEWEST_WINOGRAD_PIXELS;
+    for (int axis = 0; axis < 2; axis++)
+        suits &= weights->dims[2 + axis] == 3 &&
+                 node->strides[axis] * node->dilations[axis] * node->pads[axis] * node->pads[axis + 2] == 1;
+    Winograd layer = {shape.rows,     shape.columns, source->shape.channels,
+                      shape.channels, source->data,  .bias = bias ? bias->constant : NULL};
+    for (int i = 0; suits && i < fusion->count; i++) {
+        const Value *operand = fusion->operands[i];
+        NodeKind kind = fusion->nodes[i]->kind;
+        bool adds = kind == NODE_ADD && !layer.relu && operand && operand->shape.channels == shape.channels;
+        if (kind == NODE_RELU)
+            layer.relu = true;
+        else if (adds && !layer.shift && operand->shape.rows * operand->shape.columns == 1)
+            layer.shift = operand->data;
+        else if (adds && !layer.residual && operand->shape.rows == shape.rows &&
+                 operand->shape.columns == shape.columns)
+            layer.residual = operand->data;
+        else
+            suits = false;
+    }
+    if (!suits || engine->failed)
+        return false;
+    layer.target = plan_result(engine, fusion->result, shape)->data;
+    if (!winograd_prepare(&layer, weights->constant, &engine->arena))
+        PLAN_FAIL(engine, "out of memory");
+    engine->steps[engine->step_count++].winograd = layer;
+    engine->work_size = MAX(engine->work_size, winograd_work_size(&layer));
+    for (int i = 0; i < fusion->count; i++)
+        plan_finish_node(engine, fusion->nodes[i]);
+    return true;
+}
+
 static void plan_convolution(Engine *engine, const Node *node, const Value *source) {
     const Tensor *weights = constant_input(engine, node, 1), *bias = constant_input(engine, node, 2);
     if (!weights || (!bias && node->inputs[2] != NO_TENSOR)) {
@@ -160,6 +198,8 @@ static void plan_convolution(Engine *engine, const Node *node, const Value *sour
     Fusion fusion = find_fusion(engine, node, shape);
     if (shape.rows < 1 || shape.columns < 1)
         PLAN_FAIL(engine, "its input is smaller than its kernel");
+    if (plan_winograd(engine, node, source, shape, &fusion))
+        return;
     dnnl_memory_desc_t from = plan_describe(engine, source),
                        to = plan_describe(engine, &(Value){.shape = shape, .type = plan_type(engine, shape)});
     plan_check(engine,

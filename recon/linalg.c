@@ -72,3 +72,8 @@ bool matrix_cholesky(int size, const Complex *matrix, Complex *factor, Complex *
     cblas_ccopy(size * size, factor, 1, inverse, 1);
     return LAPACKE_ctrtri(LAPACK_ROW_MAJOR, 'L', 'N', size, inverse, size) == 0;
 }
+
+bool matrix_solve_positive(int size, double *matrix, int count, double *vectors) {
+    ON_ONE_THREAD;
+    return LAPACKE_dposv(LAPACK_COL_MAJOR, 'L', size, count, matrix, size, vectors, size) == 0;
+}

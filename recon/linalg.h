@@ -1,4 +1,4 @@
-/* Small dense complex algebra on OpenBLAS. Matrices are row-major. Each call runs on the calling thread alone, since
+/* Small dense algebra on OpenBLAS. Matrices are row-major. Each call runs on the calling thread alone, since
  * threaded BLAS rounds differently at different thread counts. */
 #pragma once
 
@@ -18,3 +18,6 @@ int matrix_eigenvectors(int size, const Complex *matrix, float threshold, Comple
 
 /* The lower-triangular L with L L^H = matrix, and its inverse. False unless the matrix is positive definite. */
 bool matrix_cholesky(int size, const Complex *matrix, Complex *factor, Complex *inverse);
+
+/* Replaces each of vectors[count][size] by the real positive definite matrix's inverse times it. The matrix is lost. */
+bool matrix_solve_positive(int size, double *matrix, int count, double *vectors);

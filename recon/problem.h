@@ -40,6 +40,11 @@ struct Problem {
     float *backprojection; /* an image: FBP, or the zero-filled one */
     float tv_weight;
     void (*to_pixels)(const Problem *self, const float *image, float *pixels);
+    double pixel_scale; /* pixel units for one of the operator's, on average */
+    double noise_floor; /* in pixel units: what noise would lift a full scan's direct image to, where it is dark */
+
+    /* An image of another problem of the same slice, in this one's units and phase. */
+    void (*adopt)(const Problem *self, const Problem *other, const float *image, float *out);
 };
 
 void problem_free(Problem *problem);

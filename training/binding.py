@@ -102,3 +102,31 @@ def run_network(path: Path, inputs: Sequence[np.ndarray], runs: int = 1) -> list
         "network", os.fsencode(path), shapes, np.array([a.ctypes.data for a in arrays], np.uintp), runs, _Output(take)
     )
     return outputs
+
+
+class Goal(ctypes.Structure):
+    """calibration/certifier.h; the enumerations are in its order."""
+
+    _fields_ = (
+        *((name, ctypes.c_int) for name in ("rule", "metric", "task", "method")),
+        *((name, ctypes.c_double) for name in ("target", "alpha", "shift")),
+    )
+    RULES, METRICS, METHODS = ("gated", "max", "one-round"), ("psnr", "ssim", "rmse"), ("ar", "lwr", "cqr")
+
+
+class Calibration:
+    _handle = None
+
+    def __init__(self, path: Path, rounds: int) -> None:
+        self._handle, self._rounds = _call("calibration", os.fsencode(path), returns=ctypes.c_void_p), rounds
+
+    def __del__(self) -> None:
+        _call("calibration_free", self._handle, returns=None)
+
+    def judge(self, goal: Goal, calibrating: np.ndarray, judged: np.ndarray, flags: bool = False) -> np.recarray:
+        """Verdicts [judged, rounds], from a calibration on the subjects at these indices."""
+        fields = "truth", "estimate", "bound", "low", "high", "meets", "flagged"
+        values = np.zeros((len(judged), self._rounds), [(name, float) for name in fields])
+        order = np.concatenate([calibrating, judged]).astype(np.intc)
+        _call("judge", self._handle, ctypes.byref(goal), order, len(calibrating), len(judged), flags, values)
+        return values.view(np.recarray)

@@ -2,4 +2,4 @@
 
 #include "plugin/cli/options.h"
 
-extern const Command RECON_COMMAND, INFO_COMMAND, SIMULATE_COMMAND;
+extern const Command RECON_COMMAND, INFO_COMMAND, SIMULATE_COMMAND, CALIBRATE_COMMAND, ACQUIRE_COMMAND;

@@ -5,13 +5,14 @@
 #include "plugin/cli/commands.h"
 #include "plugin/cli/process.h"
 
-static const Command *const COMMANDS[] = {&RECON_COMMAND, &INFO_COMMAND, &SIMULATE_COMMAND};
+static const Command *const COMMANDS[] = {&RECON_COMMAND,     &INFO_COMMAND,    &SIMULATE_COMMAND,
+                                          &CALIBRATE_COMMAND, &ACQUIRE_COMMAND, NULL};
 
 static void print_overview(FILE *out) {
     fputs("conrecon reconstructs raw CT and MRI scans (ISMRMRD) into DICOM.\nResearch software: not a medical "
           "device.\n\nusage:\n",
           out);
-    for (int i = 0; i < COUNT(COMMANDS); i++)
+    for (int i = 0; COMMANDS[i]; i++)
         fprintf(out, "  conrecon %s %s\n", COMMANDS[i]->name, COMMANDS[i]->usage);
     fputs("  conrecon COMMAND --help\n  conrecon --version\n\nexample:\n"
           "  conrecon simulate phantom:shepp-logan --modality ct --views 30 -o scan.h5\n"
@@ -21,7 +22,7 @@ static void print_overview(FILE *out) {
 
 static int dispatch(int argc, char **argv) {
     const char *name = argc > 1 ? argv[1] : "";
-    for (int i = 0; i < COUNT(COMMANDS); i++)
+    for (int i = 0; COMMANDS[i]; i++)
         if (strcmp(name, COMMANDS[i]->name) == 0)
             return COMMANDS[i]->run(argc - 1, argv + 1);
     if (strcmp(name, "--version") == 0) {

@@ -60,6 +60,10 @@ static void store(const Command *command, const Option *option, const char *text
         usage_error(command, "--%s needs a value", option->name);
     else if (option->text)
         *option->text = text;
+    else if (option->list && option->list->count == LIST_SIZE)
+        usage_error(command, "--%s can be given at most %d times", option->name, LIST_SIZE);
+    else if (option->list)
+        option->list->items[option->list->count++] = text;
     else if (option->choices)
         *option->integer = options_choose(command, option->name, option->choices, text);
     else if (!number_parse(text, &value) || value < option->low || value > option->high ||

@@ -5,11 +5,19 @@
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
 
+enum { LIST_SIZE = 8 };
+
+typedef struct {
+    const char *items[LIST_SIZE];
+    int count;
+} TextList;
+
 /* Exactly one of the targets is set. */
 typedef struct {
     const char *name, *value_name, *help;
     bool *flag;
     const char **text;
+    TextList *list;
     int *integer;
     double *number;
     double low, high;           /* of an integer or a number */

@@ -16,7 +16,7 @@
 /* Processor time that reading may take: over twenty times what a sound file needs. */
 enum { READ_SECONDS = 10, READ_BYTES_A_SECOND = 1 << 20 };
 
-static atomic_int holding, interrupted;
+static atomic_int holding, interrupts;
 static _Thread_local volatile sig_atomic_t reading;
 
 static void say_and_exit(const char *message) {
@@ -26,8 +26,7 @@ static void say_and_exit(const char *message) {
 
 static void on_interrupt(int signal) {
     (void)signal;
-    interrupted = 1;
-    if (!holding)
+    if (!holding || interrupts++)
         say_and_exit("conrecon: interrupted\n");
 }
 
@@ -59,11 +58,7 @@ void process_start(void) {
     handle(IGNORED, COUNT(IGNORED), SIG_IGN);
 }
 
-void process_hold_interrupts(bool hold) {
-    holding += hold ? 1 : -1;
-    if (interrupted)
-        on_interrupt(0);
-}
+void process_hold_interrupts(void) { holding = 1; }
 
 int process_fail(const Error *error) {
     fprintf(stderr, "%sconrecon: %s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", error->message);
@@ -108,11 +103,4 @@ Scan *process_read_scan(const char *path, Error *error) {
     if (timed)
         timer_delete(timer);
     return scan;
-}
-
-Model *process_load_model(const char *path, Modality modality, Error *error) {
-    SCRATCH(scratch);
-    char name[64];
-    snprintf(name, sizeof name, "models/%s-cosign.onnx", MODALITY_NAMES[modality]);
-    return model_load(path ? path : process_shipped_file(&scratch, name), error);
 }

@@ -6,8 +6,9 @@
 /* From here on, every signal that can be caught ends the program with status 1 and a message. */
 void process_start(void);
 
-/* While held, an interrupt waits, so that it cannot leave output half written. */
-void process_hold_interrupts(bool hold);
+/* For the last step of a command: from here on a first interrupt is ignored, so that it cannot leave output half
+ * written. */
+void process_hold_interrupts(void);
 
 /* Prints the cause and returns EXIT_FAILED. */
 int process_fail(const Error *error);
@@ -22,6 +23,3 @@ const char *process_shipped_file(Arena *arena, const char *name);
 
 /* mrd_read, with a message of its own should HDF5 crash or spin on a damaged file. */
 Scan *process_read_scan(const char *path, Error *error);
-
-/* The model at `path`, or without one the modality's shipped model. */
-Model *process_load_model(const char *path, Modality modality, Error *error);

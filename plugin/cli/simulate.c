@@ -1,5 +1,4 @@
 #include <dlfcn.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -7,6 +6,7 @@
 #include "plugin/cli/commands.h"
 #include "plugin/cli/process.h"
 #include "plugin/simulator/phantoms.h"
+#include "plugin/simulator/resample.h"
 #include "plugin/simulator/simulator.h"
 #include "plugin/staging.h"
 #include "recon/vectors.h"
@@ -40,34 +40,28 @@ static void keep_slices(Volume *volume, int wanted, double extent) {
     volume->slices = count;
 }
 
-static bool write_scan(const char *path, bool overwrite, const Volume *volume, CtProtocol ct, MriProtocol mri,
-                       Random random, Error *error) {
-    SCRATCH(scratch);
-    char *folder = arena_print(&scratch, "%s", path), *name = arena_print(&scratch, "%s", path);
-    if (scratch.failed)
-        return OUT_OF_MEMORY(error);
-    const char *names[] = {basename(name), NULL};
-    folder = dirname(folder);
-    if (!staging_check(folder, names, overwrite, error))
-        return false;
-    Staging staging;
-    Writer writer = {.volume = volume, .error = error};
-    process_hold_interrupts(true);
-    bool written =
-        staging_open(&staging, folder, error) &&
-        (volume->modality == MODALITY_CT ? simulate_ct(&writer, staging_path(&staging, names[0]), ct, random)
-                                         : simulate_mri(&writer, staging_path(&staging, names[0]), mri, random));
-    written = (writer_close(&writer) || (written && FAIL(error, "cannot finish writing the scan"))) && written &&
-              staging_commit(&staging, names, overwrite, error);
-    staging_close(&staging);
-    return written;
+typedef struct {
+    const Volume *volume;
+    CtProtocol ct;
+    MriProtocol mri;
+    Random random;
+} Simulation;
+
+static bool write_scan(const char *path, void *context, Error *error) {
+    const Simulation *simulation = context;
+    Writer writer = {.volume = simulation->volume, .error = error};
+    bool written = writer.volume->modality == MODALITY_CT
+                       ? simulate_ct(&writer, path, simulation->ct, simulation->random)
+                       : simulate_mri(&writer, path, simulation->mri, simulation->random);
+    bool closed = writer_close(&writer);
+    return written && (closed || FAIL(error, "cannot finish writing the scan"));
 }
 
 static int run(int argc, char **argv) {
     const char *path = NULL;
     CtProtocol ct = {.views = 720};
     MriProtocol mri = {.coils = 8, .acceleration = 1, .noise = 0.01};
-    int modality = MODALITY_UNKNOWN, beam = BEAM_PARALLEL, slices = 0, size = 256, seed = 0;
+    int modality = MODALITY_UNKNOWN, beam = BEAM_PARALLEL, slices = 0, size = 0, seed = 0;
     double extent = 0;
     bool overwrite = false;
     const Option options[] = {
@@ -77,7 +71,8 @@ static int run(int argc, char **argv) {
          .high = UINT16_MAX},
         {"extent", "F", "the middle share of the height that they span (default 1; 0.5 for a phantom)",
          .number = &extent, .low = 0.001, .high = 1},
-        {"size", "N", "a phantom's pixels across (default 256)", .integer = &size, .low = 16, .high = MAX_MATRIX},
+        {"size", "N", "pixels across (default: the image's own; 256 for a phantom)", .integer = &size, .low = 16,
+         .high = MAX_MATRIX},
         {"views", "N", "CT (default 720)", .integer = &ct.views, .low = 2, .high = 20000},
         {"beam", "B", "CT (default parallel)", .integer = &beam, .choices = BEAM_NAMES},
         {"photons", "N", "CT: a ray (default 0, no noise)", .number = &ct.photons, .high = 1e12},
@@ -105,6 +100,7 @@ static int run(int argc, char **argv) {
                     source);
     bool ready = true;
     if (is_phantom) {
+        size = size ? size : 256;
         Phantom phantom = options_choose(&SIMULATE_COMMAND, "phantom", PHANTOM_NAMES, source + strlen(PHANTOM_PREFIX));
         ready = ((double)size * size * slices <= 1 << 30 || FAIL(&error, "the phantom has more than 2^30 voxels")) &&
                 (phantom_render(phantom, modality, size, MAX(slices, 1), extent > 0 ? extent : 0.5,
@@ -112,8 +108,11 @@ static int run(int argc, char **argv) {
                  OUT_OF_MEMORY(&error));
     } else {
         keep_slices(&volume, slices, extent > 0 ? extent : 1);
+        ready = !size || volume_resample(&volume, size, &scratch) || OUT_OF_MEMORY(&error);
     }
-    if (!ready || !write_scan(path, overwrite, &volume, ct, mri, random_split(random, 1), &error))
+    process_hold_interrupts();
+    if (!ready || !staging_write_file(path, overwrite, write_scan,
+                                      &(Simulation){&volume, ct, mri, random_split(random, 1)}, &error))
         return process_fail(&error);
     printf("%s: %s, %d slice%s of %d x %d\n", path, MODALITY_NAMES[volume.modality], volume.slices,
            volume.slices == 1 ? "" : "s", volume.columns, volume.rows);

@@ -66,6 +66,16 @@ def test_smoother_filters_pass_less_noise(recon):
     assert noise == sorted(noise, reverse=True)
 
 
+def test_the_default_filter_sharpens_only_a_full_clean_scan(recon):
+    def errors(scan):
+        return [rms(recon(scan, "--method", "direct", "--filter", name)[1] - ct_truth()) for name in ("auto", "ramp")]
+
+    clean, noisy, sparse = errors(ct_scan(200)), errors(ct_scan(200, photons=100)), errors(ct_scan(30))
+    assert clean[0] < 0.9 * clean[1]
+    assert noisy[0] < 1.02 * noisy[1]
+    assert sparse[0] == sparse[1]
+
+
 def test_a_limited_arc_is_named(recon):
     out = recon(ct_scan(angles=np.linspace(0, 2, 80)), "--method", "direct")
     assert "less than half a turn" in out.report["warnings"][0]

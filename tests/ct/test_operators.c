@@ -74,7 +74,7 @@ TEST(every_path_is_a_true_adjoint_pair_and_matches_the_plain_one) {
             float *out = path ? fast : plain;
             check_operator(op);
             op->methods->adjoint(op, y, out);
-            assert_true(ct_fbp(&g, angles, views, y, FILTER_HANN, out + size));
+            assert_true(ct_fbp(&g, angles, views, y, FILTER_HANN, 0, out + size));
             op->methods->forward(op, x, out + 2 * size);
             assert_below(relative_error(out, plain, size), 3e-4);
             assert_below(relative_error(out + size, plain + size, size), 3e-4);
@@ -87,10 +87,10 @@ static void check_disc(Beam beam, FbpFilter filter, const float *angles, int vie
     SCRATCH(scratch);
     CtGeometry g = scanner(beam);
     float *image = NEW(&scratch, float, (size_t)g.rows *g.columns);
-    assert_true(ct_fbp(&g, angles, views, disc_sinogram(&scratch, &g, angles, views), filter, image));
+    assert_true(ct_fbp(&g, angles, views, disc_sinogram(&scratch, &g, angles, views), filter, 0, image));
     double inside = 0, sum = 0, squares = 0, rim = 0, rim_error = 0;
     for (int i = 0; i < g.rows * g.columns; i++) {
-        double depth = depth_in_disc(&g, i), error = image[i] - (depth > 0);
+        double depth = depth_in_disc(&g, i), error = image[i] - (depth > 0 ? 1.0 : 0);
         inside += depth > 4;
         sum += depth > 4 ? error : 0;
         squares += depth > 4 ? error * error : 0;

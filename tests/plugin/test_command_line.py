@@ -108,6 +108,14 @@ def test_progress_shows_only_on_a_terminal(tmp_path):
         "recon a -o b --x",
         "recon a -o b --threads 0",
         "recon a -o b --seed 1.5",
+        "recon a -o b --task below:0",
+        "calibrate a -o b --schedule 2,4",
+        "acquire a -o b --target psnr:33",
+        "acquire a -o b --calibration c --target psnr",
+        "acquire a -o b --calibration c --target ssim:95",
+        "acquire a -o b --calibration c --target width:1",
+        "acquire a -o b --calibration c --target psnr:33 --alpha 5",
+        "acquire a -o b --calibration c --target psnr:33 --shift 0.05",
         "simulate phantom:water -o b",
         "simulate phantom:x --modality ct -o b",
     ],
@@ -118,7 +126,7 @@ def test_wrong_usage_exits_with_2(arguments):
     assert "usage:" in process.stderr
 
 
-@pytest.mark.parametrize("command", ["", "recon", "info", "simulate"])
+@pytest.mark.parametrize("command", ["", "recon", "info", "simulate", "calibrate", "acquire"])
 def test_help_has_examples(command):
     process = run(*command.split(), "--help")
     assert process.returncode == 0

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import SimpleITK
 
-from tests.scans import ct_scan, mri_truth, rms, run
+from tests.scans import ct_scan, ct_truth, mri_truth, rms, run
 
 
 def simulate(path, *arguments):
@@ -52,6 +52,13 @@ def test_phantom_scans_are_seeded_and_follow_the_schema(recon, tmp_path, options
     out = recon(tmp_path / "a.h5")
     assert out.files[1][0].Manufacturer == "simulated"
     assert 0.5 < out.report["residual_over_noise"] < 1.5
+
+
+def test_resampling_keeps_the_object_in_place(recon, tmp_path):
+    source = recon(ct_scan(200, matrix=(128, 90), pixel=(1, 1.25))).folder / "series-1"
+    out = recon(simulate(tmp_path / "scan.h5", source, "--size", 64))
+    assert out.files[1][0].ImagePositionPatient == pytest.approx([-63, -63, 0], abs=1e-3)
+    assert rms(out[1] - ct_truth()) < 0.5 * rms(np.roll(out[1], 1, 2) - ct_truth())
 
 
 def test_the_water_phantom_is_zero_hu(recon, tmp_path):

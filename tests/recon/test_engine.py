@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from onnx import helper, numpy_helper
 
+from tests.networks import save_network
 from tests.scans import ROOT, rms
 from training.binding import run_network
 
@@ -13,7 +13,10 @@ pytestmark = pytest.mark.in_process
 RNG = np.random.default_rng(0)
 
 
-@pytest.fixture(params=[("avx512", 1e-4), ("avx512-bf16", 3e-2)], ids=["float", "bf16 where there is"])
+@pytest.fixture(
+    params=[("plain", 1e-4), ("avx2", 1e-4), ("avx512", 1e-4), ("avx512-bf16", 3e-2)],
+    ids=lambda path: f"up to {path[0]}",
+)
 def compare(request, monkeypatch):
     monkeypatch.setenv("CONRECON_CPU", request.param[0])
 
@@ -40,25 +43,6 @@ def test_shipped_models(compare, path):
         for port in onnx.load(path).graph.input
     ]
     compare(path, [0.3 * normal(*shape) for shape in shapes])
-
-
-def save(path, *layers):
-    """Each layer is (operator, inputs, attributes); an input is the index of an earlier result, or a constant."""
-    nodes, weights = [], []
-    for index, (operator, inputs, attributes) in enumerate(layers, 1):
-        names = []
-        for value in inputs:
-            if isinstance(value, np.ndarray):
-                weights.append(numpy_helper.from_array(value, f"w{len(weights)}"))
-            names.append(weights[-1].name if isinstance(value, np.ndarray) else "" if value is None else f"t{value}")
-        nodes.append(helper.make_node(operator, names, [f"t{index}"], **attributes))
-    ports = [
-        helper.make_tensor_value_info(name, 1, shape)
-        for name, shape in (("t0", (1, 6, "h", "w")), (f"t{len(layers)}", None))
-    ]
-    graph = helper.make_graph(nodes, "test", ports[:1], ports[1:], weights)
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), path)
-    return path
 
 
 PADDED, HALVING, TWICE = {"pads": [1] * 4}, {"kernel_shape": [2, 2], "strides": [2, 2]}, np.float32([1, 1, 2, 2])
@@ -109,9 +93,20 @@ NETWORKS = {
 }
 
 
+@pytest.mark.parametrize("size", [(23, 29), (24, 36), (3, 201)])
+def test_three_by_three_layers_with_ragged_tiles(compare, tmp_path, size):
+    layers = [
+        ("Conv", [0, normal(32, 6, 3, 3), normal(32)], PADDED),
+        ("Add", [1, normal(32, 1, 1)], {}),
+        ("Relu", [2], {}),
+    ]
+    layers += [("Conv", [3, normal(32, 32, 3, 3) / 17], PADDED), ("Add", [3, 4], {})]
+    compare(save_network(tmp_path / "network.onnx", *layers), [normal(1, 6, *size)])
+
+
 @pytest.mark.parametrize("name", NETWORKS)
 def test_operators_of_common_networks(compare, tmp_path, name):
-    compare(save(tmp_path / "network.onnx", *NETWORKS[name]), [normal(1, 6, 12, 20)])
+    compare(save_network(tmp_path / "network.onnx", *NETWORKS[name]), [normal(1, 6, 12, 20)])
 
 
 @pytest.mark.parametrize(
@@ -128,4 +123,4 @@ def test_operators_of_common_networks(compare, tmp_path, name):
 )
 def test_anything_else_is_refused_by_name(tmp_path, layer, cause):
     with pytest.raises(RuntimeError, match=cause):
-        run_network(save(tmp_path / "network.onnx", layer), [normal(1, 6, 12, 20)])
+        run_network(save_network(tmp_path / "network.onnx", layer), [normal(1, 6, 12, 20)])

@@ -1,0 +1,75 @@
+#include <stdio.h>
+#include <unistd.h>
+
+#include "plugin/calibrator.h"
+#include "plugin/cli/commands.h"
+#include "plugin/cli/process.h"
+#include "plugin/cli/sampler_options.h"
+#include "plugin/cli/summaries.h"
+#include "plugin/staging.h"
+
+static bool write_calibration(const char *path, void *calibration, Error *error) {
+    return calibration_write(path, calibration, error);
+}
+
+static bool load_model(SamplerOptions *sampler, const char *first_scan, Settings *settings, Error *error) {
+    Scan *scan = process_read_scan(first_scan, error);
+    bool loaded = scan && sampler_options_load_model(sampler, scan->header.grid.modality, settings, error);
+    scan_free(scan);
+    return loaded;
+}
+
+static int run(int argc, char **argv) {
+    SamplerOptions sampler;
+    const char *path = NULL, *schedule = "fine";
+    Option options[2 + SAMPLER_OPTIONS] = {
+        {"output", "FILE", "the calibration to write, as JSON", .text = &path},
+        {"schedule", "S", "fine (default), doubling (16,8,4,2), or a list of falling accelerations", .text = &schedule},
+    };
+    sampler_options_declare(&sampler, options + 2);
+    Inputs inputs = options_parse(&CALIBRATE_COMMAND, options, COUNT(options), argc, argv);
+
+    Error error;
+    double accelerations[MAX_ROUNDS];
+    Calibrator calibrator = {inputs.items,      inputs.count,
+                             process_read_scan, settings_default(),
+                             accelerations,     .round_count = schedule_parse(schedule, accelerations, &error)};
+    if (!calibrator.round_count)
+        usage_error(&CALIBRATE_COMMAND, "%s", error.message);
+    calibrator.settings.progress = process_show_progress;
+    calibrator.settings.context = "subjects";
+    calibrator.journal = arena_print(&sampler.arena, "%s.partial", path);
+    sampler_options_apply(&sampler, &calibrator.settings);
+    Calibration calibration = {0};
+    bool done = (calibrator.journal || OUT_OF_MEMORY(&error)) && sampler_options_open(&sampler, &error) &&
+                load_model(&sampler, inputs.items[0], &calibrator.settings, &error) &&
+                staging_write_file(path, sampler.overwrite, NULL, NULL, &error);
+    calibrator.tasks = (Tasks){sampler.tasks, sampler.task_count};
+    done = done && calibrator_run(&calibrator, &calibration, &error);
+    if (done) {
+        process_hold_interrupts();
+        done = staging_write_file(path, sampler.overwrite, write_calibration, &calibration, &error);
+    }
+    if (done) {
+        unlink(calibrator.journal);
+        if (calibrator.resumed)
+            printf("%-18s %d subjects of an earlier run\n", "resumed", calibrator.resumed);
+        if (calibrator.repeats)
+            printf("%-18s %d scans that repeat a subject\n", "left out", calibrator.repeats);
+        summarise_calibration(&calibration);
+    }
+    calibration_close(&calibration);
+    sampler_options_close(&sampler);
+    return done ? EXIT_DONE : process_fail(&error);
+}
+
+const Command CALIBRATE_COMMAND = {
+    "calibrate",
+    "FULL_SCAN... -o FILE [options]",
+    "Undersamples fully sampled scans, one a subject, by a round schedule, and records how good each round's\n"
+    "image is. alpha = 0.05 needs 19 subjects; 40 or more give tight bounds. An interrupted run resumes.",
+    "  conrecon calibrate scans/*.h5 -o brain.json\n"
+    "  conrecon calibrate scans/*.h5 -o chest.json --task below:-950 --samples 8\n",
+    1,
+    INT32_MAX,
+    run};

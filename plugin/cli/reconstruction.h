@@ -1,0 +1,21 @@
+/* What recon and acquire share: from a scan and perhaps a calibration, to an output folder. */
+#pragma once
+
+#include "plugin/certification.h"
+#include "plugin/cli/sampler_options.h"
+
+typedef struct {
+    const char *folder, *calibration_path;
+    int method, interval;
+    Request request;
+    SamplerOptions sampler;
+    bool (*certify)(Certification *, const Scan *, const Settings *, const Request *, Error *);
+} Reconstruction;
+
+enum { RECONSTRUCTION_OPTIONS = 5 + SAMPLER_OPTIONS };
+
+/* Sets the defaults, and fills the first RECONSTRUCTION_OPTIONS entries of `table`. */
+void reconstruction_declare(Reconstruction *job, Option *table);
+
+/* Returns the exit status. */
+int reconstruction_run(Reconstruction *job, const Command *command, const char *input);

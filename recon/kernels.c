@@ -1,0 +1,113 @@
+/* The inner loops of a Winograd convolution, compiled for each vector path. Channels run across the lanes. */
+#include "recon/simd.h"
+#include "recon/winograd.h"
+
+/* Twelve sums stay in registers. */
+enum { VECTORS = WINOGRAD_PANEL / LANES, TILES = WINOGRAD_BATCH / VECTORS };
+
+/* B^T, in place on six vectors that lie `step` apart. */
+ALWAYS_INLINE void transform_input(Floats *d, ptrdiff_t step) {
+    Floats d0 = d[0], d1 = d[step], d2 = d[2 * step], d3 = d[3 * step], d4 = d[4 * step], d5 = d[5 * step];
+    Floats even = d4 - 4 * d2, odd = d3 - 4 * d1, wide_even = d4 - d2, wide_odd = 2 * (d3 - d1);
+    d[0] = 4 * d0 - 5 * d2 + d4;
+    d[step] = even + odd;
+    d[2 * step] = even - odd;
+    d[3 * step] = wide_even + wide_odd;
+    d[4 * step] = wide_even - wide_odd;
+    d[5 * step] = 4 * d1 - 5 * d3 + d5;
+}
+
+/* A^T, likewise; it leaves four. */
+ALWAYS_INLINE void transform_output(Floats *m, ptrdiff_t step) {
+    Floats sum = m[step] + m[2 * step], difference = m[step] - m[2 * step];
+    Floats wide_sum = m[3 * step] + m[4 * step], wide_difference = m[3 * step] - m[4 * step];
+    m[0] += sum + wide_sum;
+    m[step] = difference + 2 * wide_difference;
+    m[2 * step] = sum + 4 * wide_sum;
+    m[3 * step] = difference + 8 * wide_difference + m[5 * step];
+}
+
+ALWAYS_INLINE void read_tile(const Winograd *layer, int top, int left, bool inside, float *points, size_t plane) {
+    int rows = layer->rows, columns = layer->columns, inputs = layer->inputs;
+    const float *source = layer->source;
+    for (int channel = 0; channel < inputs; channel += LANES) {
+        Floats d[WINOGRAD_POINTS];
+        for (ptrdiff_t row = 0; row < 6; row++) {
+            for (ptrdiff_t column = 0; column < 6; column++) {
+                ptrdiff_t y = top + row - 1, x = left + column - 1;
+                bool there = inside || (y >= 0 && y < rows && x >= 0 && x < columns);
+                d[6 * row + column] = there ? simd_load(source + (y * columns + x) * inputs + channel) : (Floats){0};
+            }
+            transform_input(d + 6 * row, 1);
+        }
+        for (int column = 0; column < 6; column++) {
+            transform_input(d + column, 6);
+            for (int point = column; point < WINOGRAD_POINTS; point += 6)
+                simd_store(points + point * plane + channel, d[point]);
+        }
+    }
+}
+
+static void write_tile(Winograd layer, int top, int left, const float *points, size_t plane) {
+    for (int channel = 0; channel < layer.outputs; channel += LANES) {
+        Floats m[WINOGRAD_POINTS], offset = layer.bias ? simd_load(layer.bias + channel) : (Floats){0};
+        if (layer.shift)
+            offset += simd_load(layer.shift + channel);
+        for (int column = 0; column < 6; column++) {
+            for (int point = column; point < WINOGRAD_POINTS; point += 6)
+                m[point] = simd_load(points + point * plane + channel);
+            transform_output(m + column, 6);
+        }
+        for (ptrdiff_t row = 0; row < 4 && top + row < layer.rows; row++) {
+            transform_output(m + 6 * row, 1);
+            for (int column = 0; column < 4 && left + column < layer.columns; column++) {
+                size_t place = ((top + row) * layer.columns + left + column) * layer.outputs + channel;
+                Floats value = m[6 * row + column] + offset;
+                if (layer.residual)
+                    value += simd_load(layer.residual + place);
+                simd_store(layer.target + place, layer.relu ? (Floats)((Ints)value & ~(value < 0)) : value);
+            }
+        }
+    }
+}
+
+/* out[TILES][panel] = in[TILES][inputs] weights[inputs][panel] */
+ALWAYS_INLINE void multiply(const float *in, size_t in_stride, const float *weights, int inputs, float *out,
+                            size_t out_stride) {
+    Floats sums[TILES][VECTORS] = {0};
+    for (int input = 0; input < inputs; input++, weights += WINOGRAD_PANEL) {
+#pragma GCC unroll 12
+        for (size_t tile = 0; tile < TILES; tile++)
+#pragma GCC unroll 4
+            for (size_t vector = 0; vector < VECTORS; vector++)
+                sums[tile][vector] += in[tile * in_stride + input] * simd_load(weights + vector * LANES);
+    }
+#pragma GCC unroll 12
+    for (size_t i = 0; i < WINOGRAD_BATCH; i++)
+        simd_store(out + i / VECTORS * out_stride + i % VECTORS * LANES, sums[i / VECTORS][i % VECTORS]);
+}
+
+static void winograd_batch(const Winograd *layer, int first_tile, int count, float *work) {
+    int across = (layer->columns + 3) / 4, inputs = layer->inputs;
+    size_t in_plane = winograd_plane(inputs), out_plane = winograd_plane(layer->outputs);
+    size_t in_stride = (inputs + 15) & ~15, out_stride = layer->outputs;
+    float *in = work, *out = work + WINOGRAD_POINTS * in_plane;
+    for (int tile = 0; tile < count; tile++) {
+        int top = (first_tile + tile) / across * 4, left = (first_tile + tile) % across * 4;
+        if (top > 0 && left > 0 && top + 4 < layer->rows && left + 4 < layer->columns)
+            read_tile(layer, top, left, true, in + tile * in_stride, in_plane);
+        else
+            read_tile(layer, top, left, false, in + tile * in_stride, in_plane);
+    }
+    const float *weights = layer->weights;
+    for (size_t point = 0; point < WINOGRAD_POINTS; point++)
+        for (int panel = 0; panel < layer->outputs; panel += WINOGRAD_PANEL, weights += (size_t)inputs * WINOGRAD_PANEL)
+            for (int tile = 0; tile < count; tile += TILES)
+                multiply(in + point * in_plane + tile * in_stride, in_stride, weights, inputs,
+                         out + point * out_plane + tile * out_stride + panel, out_stride);
+    for (int tile = 0; tile < count; tile++)
+        write_tile(*layer, (first_tile + tile) / across * 4, (first_tile + tile) % across * 4, out + tile * out_stride,
+                   out_plane);
+}
+
+const ReconKernels THESE_KERNELS(recon_kernels) = {winograd_batch};

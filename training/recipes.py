@@ -29,7 +29,7 @@ RECIPES = {
         "hint": Recipe("tv", (0.05,), 12, through_hard_step=False),
         "through": Recipe("tv", (0.05,), 12),
         "repeat-tv": Recipe("tv", _falling(10), 5),
-        "cosign": Recipe("least-squares", _falling(10), 5),
+        "cosign": Recipe("least-squares", (0.2, 0.1, 0.05, 0.03), 8),
     },
     "mri": {
         "paper": Recipe("backprojection", (80.0, 30.0), 12, renoise=True, through_hard_step=False),

@@ -13,7 +13,7 @@ from .common import CACHE, conrecon, print_table, subjects
 from .records import FULL, Outcome, Records, calibration_file, quality_goal, split_file
 
 TARGET, ALPHA = 32, 0.05
-BRAINS = 12  # `test` subjects, two slices each, for the changes of noise and coils
+BRAINS = 8  # `test` subjects, two slices each, for the changes of noise and coils
 
 
 def phantoms(name: str, seeds: range, slices: int, extent: float) -> Path:

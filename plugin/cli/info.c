@@ -44,19 +44,20 @@ static bool describe_calibration(const char *path, Error *error) {
     return read;
 }
 
-/* HDF5 starts with byte 0x89, and an ONNX file with the tag of its first field, 0x08. */
+/* By the first byte, which is 0x89 for HDF5 and the tag 0x08 for ONNX; for a damaged file, by the name. */
 static int run(int argc, char **argv) {
-    const char *path = options_parse(&INFO_COMMAND, NULL, 0, argc, argv).items[0];
+    const char *path = options_parse(&INFO_COMMAND, NULL, 0, argc, argv).items[0], *dot = strrchr(path, '.');
     Error error;
     size_t size;
     FILE *file = file_size(path, &size, &error) ? fopen(path, "rbe") : NULL;
     int first = file ? fgetc(file) : EOF;
     if (file)
         fclose(file);
-    bool is_json = first > 0 && strchr("{ \t\r\n\xef", first);
-    return (first == 0x08 ? describe_model
-            : is_json     ? describe_calibration
-                          : describe_scan)(path, &error)
+    bool is_model = first == 0x08 || (dot && strcasecmp(dot, ".onnx") == 0);
+    bool is_calibration = first == '{' || (dot && strcasecmp(dot, ".json") == 0);
+    return (is_model         ? describe_model
+            : is_calibration ? describe_calibration
+                             : describe_scan)(path, &error)
                ? EXIT_DONE
                : process_fail(&error);
 }

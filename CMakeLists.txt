@@ -88,9 +88,7 @@ file(RELATIVE_PATH data_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL
 file(RELATIVE_PATH module_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/conrecon)
 target_compile_definitions(conrecon PRIVATE CONRECON_INSTALLED_DATA="${data_folder}"
                                             CONRECON_INSTALLED_MODULES="${module_folder}")
-if(NOT EXISTS ${PROJECT_BINARY_DIR}/models)
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/models ${PROJECT_BINARY_DIR}/models SYMBOLIC)
-endif()
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/models ${PROJECT_BINARY_DIR}/models SYMBOLIC)
 
 install(TARGETS conrecon)
 install(TARGETS conrecon-volumes DESTINATION ${CMAKE_INSTALL_LIBDIR}/conrecon)

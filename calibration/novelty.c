@@ -6,7 +6,7 @@
 #include "recon/linalg.h"
 #include "recon/vectors.h"
 
-static const double FLAG_LEVEL = 0.05, SHRINKAGE = 0.25;
+static const double FLAG_LEVEL = 0.04, SHRINKAGE = 0.25;
 static const double SMALLEST_DEVIATION = 0.02; /* descriptors are logarithms, and 2% is no difference */
 
 /* The new scan takes part in the mean and the covariance like any other, so all the distances are exchangeable. */

@@ -7,7 +7,7 @@
 #include "recon/linalg.h"
 #include "recon/vectors.h"
 
-static const double SHARED_RIDGE = 10, ROUND_RIDGE = 20; /* squared decibels, against slices of weight 1 */
+static const double SHARED_RIDGE = 1, ROUND_RIDGE = 1.5; /* squared decibels, against slices of weight 1 */
 static const double FARTHEST = 12;       /* dB from the centre; an empty slice's features must not be extrapolated */
 static const double RELEVANCE = 5;       /* dB above a subject's worst slice at which a slice's weight falls to 1/e */
 static const double MOST_WEIGHT = 4;     /* of one subject, since its slices are alike */

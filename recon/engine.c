@@ -179,16 +179,22 @@ static bool plan_graph(Engine *engine, const Shape *inputs) {
     return !engine->failed && (!engine->arena.failed || OUT_OF_MEMORY(engine->error));
 }
 
-Engine *engine_plan(const Graph *graph, const Shape *inputs, Error *error) {
+static Engine *plan_in(bool bf16, const Graph *graph, const Shape *inputs, Error *error) {
     Arena arena = {0};
     Engine *engine = NEW(&arena, Engine, 1);
     if (engine)
-        *engine = (Engine){.arena = arena, .graph = graph, .error = error, .bf16 = cpu_path() == CPU_AVX512_BF16};
+        *engine = (Engine){.arena = arena, .graph = graph, .error = error, .bf16 = bf16};
     if (engine ? plan_graph(engine, inputs) : OUT_OF_MEMORY(error))
         return engine;
     error_prefix(error, "cannot run the model");
     engine_free(engine);
     return NULL;
+}
+
+/* oneDNN lacks some layers in bf16, and all of them where ONEDNN_MAX_CPU_ISA holds it back. */
+Engine *engine_plan(const Graph *graph, const Shape *inputs, Error *error) {
+    Engine *engine = cpu_path() == CPU_AVX512_BF16 ? plan_in(true, graph, inputs, error) : NULL;
+    return engine ? engine : plan_in(false, graph, inputs, error);
 }
 
 void engine_free(Engine *engine) {

@@ -28,7 +28,7 @@ RECIPES = {
         "paper": Recipe("backprojection", (80.0, 30.0), 12, renoise=True, through_hard_step=False),
         "hint": Recipe("tv", (0.05,), 12, through_hard_step=False),
         "through": Recipe("tv", (0.05,), 12),
-        "repeat-tv": Recipe("tv", _falling(10), 5),
+        "repeat-tv": Recipe("tv", _falling(4), 8),
         "cosign": Recipe("least-squares", (0.2, 0.1, 0.05, 0.03), 8),
     },
     "mri": {

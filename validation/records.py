@@ -15,17 +15,18 @@ from training.binding import Goal
 
 from .common import CACHE, PROGRAM, Protocol, conrecon, subjects
 
-SPLITS = 1000
+SPLITS = 2000
 FULL = {"mri": Protocol("mri", accel=1, slices=None), "ct": Protocol("ct", views=368, slices=None)}
 TASKS = {"mri": ("mean:128,110,6", "above:0.8"), "ct": ("mean:128,128,6", "below:-950")}
 
 
-def calibration_file(name: str, modality: str, scans: Sequence[Path]) -> Path:
+def calibration_file(name: str, modality: str, scans: Sequence[Path], with_tasks: bool = True) -> Path:
     """Made again only when the model changes."""
     checksum = zlib.crc32((PROGRAM.parent / f"models/{modality}-cosign.onnx").read_bytes())
     path = CACHE / f"{name}-{checksum:08x}.json"
     if not path.exists():
-        conrecon("calibrate", *scans, "-o", path, *(word for task in TASKS[modality] for word in ("--task", task)))
+        tasks = [word for task in TASKS[modality] for word in ("--task", task)] if with_tasks else []
+        conrecon("calibrate", *scans, "-o", path, *tasks)
     return path
 
 
@@ -89,7 +90,6 @@ class Outcome:
     """A completed scan counts as covered, with acceleration 1. Acceleration is 1 / the mean share acquired."""
 
     coverage: float
-    error: float  # Monte Carlo standard error of the coverage
     acceleration: float
     fractions: np.ndarray
 
@@ -98,4 +98,4 @@ class Outcome:
         stops = (verdicts.meets > 0) & ~(obey_flags & (verdicts.flagged > 0))
         held = np.take_along_axis(covered(goal, verdicts), stops.argmax(-1)[..., None], -1)[..., 0] | ~stops.any(-1)
         fractions = records.fraction_at_first(stops)
-        return Outcome(held.mean(), held.mean(1).std() / np.sqrt(len(held)), 1 / fractions.mean(), fractions)
+        return Outcome(held.mean(), 1 / fractions.mean(), fractions)

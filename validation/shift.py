@@ -22,7 +22,7 @@ def phantoms(name: str, seeds: range, slices: int, extent: float) -> Path:
         if not path.exists():
             options = ("--size", 96, "--slices", slices, "--extent", extent, "--seed", seed)
             conrecon("simulate", "phantom:random", "--modality", "mri", *options, "-o", path)
-    return calibration_file(f"phantoms-{name}", "mri", paths)
+    return calibration_file(f"phantoms-{name}", "mri", paths, with_tasks=False)
 
 
 def judge(name: str, base: list[Path], shifted: Path | None, calibrating: int, target: float) -> list[str]:

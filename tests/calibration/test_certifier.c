@@ -111,27 +111,28 @@ TEST(too_few_subjects_or_a_nan_guarantee_nothing) {
     assert_true(novelty_is_flagged(novelty_p_value(subjects, 19, scan->descriptors), 19));
 }
 
-TEST(one_scan_in_twenty_is_flagged_and_nearly_every_strange_one) {
+TEST(one_scan_in_twenty_five_is_flagged_and_nearly_every_strange_one) {
     Random random = {2};
     int flagged[2] = {0}, trials = 2000;
     for (int trial = 0; trial < trials; trial++) {
-        Subject subjects[40];
-        for (int i = 0; i < 40 * DESCRIPTORS; i++)
+        Subject subjects[50];
+        for (int i = 0; i < 50 * DESCRIPTORS; i++)
             subjects[i / DESCRIPTORS].descriptors[i % DESCRIPTORS] = random_normal(&random);
         for (int strange = 0; strange < 2; strange++) {
-            subjects[39].descriptors[3] += 20 * strange;
-            flagged[strange] += novelty_is_flagged(novelty_p_value(subjects, 39, subjects[39].descriptors), 39);
+            subjects[49].descriptors[3] += 20 * strange;
+            flagged[strange] += novelty_is_flagged(novelty_p_value(subjects, 49, subjects[49].descriptors), 49);
         }
     }
-    assert_near((double)flagged[0] / trials, 0.05, 0.015);
+    assert_near((double)flagged[0] / trials, 0.04, 0.013);
     assert_below(0.97, (double)flagged[1] / trials);
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(bounds_hold_at_the_stop_and_the_regression_makes_them_tight),
-                                       cmocka_unit_test(intervals_hold_at_the_stop_and_the_adaptive_ones_stop_sooner),
-                                       cmocka_unit_test(a_shift_margin_widens_the_bound_and_needs_more_subjects),
-                                       cmocka_unit_test(too_few_subjects_or_a_nan_guarantee_nothing),
-                                       cmocka_unit_test(one_scan_in_twenty_is_flagged_and_nearly_every_strange_one)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(bounds_hold_at_the_stop_and_the_regression_makes_them_tight),
+        cmocka_unit_test(intervals_hold_at_the_stop_and_the_adaptive_ones_stop_sooner),
+        cmocka_unit_test(a_shift_margin_widens_the_bound_and_needs_more_subjects),
+        cmocka_unit_test(too_few_subjects_or_a_nan_guarantee_nothing),
+        cmocka_unit_test(one_scan_in_twenty_five_is_flagged_and_nearly_every_strange_one)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

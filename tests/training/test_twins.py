@@ -25,13 +25,16 @@ def assert_close(twin, ours, tolerance):
 
 
 def ct_pair(path, beam="parallel"):
-    raw = ct_scan(11, beam).edit("<value>37.25<", "<value>37<")
+    """Noisy enough that the C sampler needs no extra hard steps at its end, which training does not have."""
+    raw = ct_scan(11, beam, photons=5000).edit("<value>37.25<", "<value>37<")
     scan = binding.Scan(raw.write(path))
     ours = binding.Problem(scan)
     projector = Projector(Geometry(beam, tuple(raw.head["user_float"][:, 0].tolist()), SIZE, 75, 1, 125))
     data, noise = torch.tensor(ours.data).view(11, 75, 1), torch.tensor([ours.noise]).float()
     truth, density = torch.zeros(1, 1, SIZE, SIZE), torch.tensor([ours.density]).float()
-    return scan, ours, CtProblem(projector, truth, data, noise.expand_as(data) ** 2, noise, density)
+    integrals = torch.tensor(np.array([row[::2] for row in raw.rows["data"]]))[..., None]
+    deviation = data.norm() / integrals.norm() * (integrals.exp() / 5000).sqrt() + 0.002 * data.square().mean().sqrt()
+    return scan, ours, CtProblem(projector, truth, data, deviation**2, noise, density)
 
 
 def mri_pair(path):

@@ -3,11 +3,11 @@
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include "plugin/journal.h"
 #include "plugin/matching.h"
+#include "recon/cpu.h"
 #include "recon/vectors.h"
 
 typedef struct {
@@ -131,8 +131,7 @@ static json_t *measure(const Run *run, const Entry *entry, Error *error) {
 
 /* Thin volumes go one to a thread, as far as memory allows; thick ones share their slices among all threads. */
 static int subjects_at_once(const Run *run) {
-    size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE),
-           each = 4 * run->largest_bytes + (100 << 20);
+    size_t memory = machine_memory(), each = 4 * run->largest_bytes + (100 << 20);
     int threads = omp_get_max_threads();
     bool thick = run->slices / run->calibrator->path_count >= 2 * threads;
     return thick || run->count < threads || threads * each > memory / 2 ? 1 : threads;

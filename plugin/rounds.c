@@ -6,10 +6,8 @@
 
 #include "recon/vectors.h"
 
-static bool is_ct(const Scan *scan) { return scan->header.grid.modality == MODALITY_CT; }
-
 static int rank_of(const Scan *scan, const Schedule *schedule, const Readout *readout) {
-    double position = is_ct(scan) ? readout->angle : (double)mri_line(&scan->header.mri, readout->step);
+    double position = scan_is_ct(scan) ? readout->angle : (double)mri_line(&scan->header.mri, readout->step);
     return schedule_rank(schedule, scan->header.grid.modality, position, readout->step);
 }
 
@@ -17,7 +15,7 @@ bool rounds_schedule(const Scan *scan, const double *accelerations, int count, A
                      Error *error) {
     SCRATCH(scratch);
     const MriScan *mri = &scan->header.mri;
-    if (!is_ct(scan))
+    if (!scan_is_ct(scan))
         return scan_is_undersampled(scan)
                    ? FAIL(error, "the scan is not fully sampled")
                    : schedule_lines(schedule, mri->encoded[1], -mri_line(mri, 0), accelerations, count, arena, error);

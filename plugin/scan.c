@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "mri/problem.h"
 #include "plugin/placement.h"
+#include "recon/cpu.h"
 #include "recon/vectors.h"
 
 #define FLAG(name) (1ULL << (ISMRMRD_ACQ_##name - 1))
@@ -40,11 +40,9 @@ void scan_free(Scan *scan) {
     free(scan);
 }
 
-static bool is_ct(const Scan *scan) { return scan->header.grid.modality == MODALITY_CT; }
-
 /* Refuses a scan before the system would have to kill the process for it. */
 static bool reserve(Scan *scan, size_t bytes, Error *error) {
-    size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    size_t memory = machine_memory();
     scan->bytes += bytes;
     return scan->bytes < memory / 4 * 3 ||
            FAIL(error, "the scan and its images need more than three quarters of this machine's %zu MiB of memory",
@@ -162,7 +160,7 @@ static bool is_zero(const float *data, size_t floats) {
 static bool add_readout(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const float *data, size_t floats,
                         Error *error) {
     if (!check_counters(scan, head, error) ||
-        !(is_ct(scan) ? check_view(scan, head, data, error) : check_line(scan, head, error)))
+        !(scan_is_ct(scan) ? check_view(scan, head, data, error) : check_line(scan, head, error)))
         return false;
     Slice *slice = find_slice(scan, head, error);
     if (!slice)
@@ -170,15 +168,15 @@ static bool add_readout(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const
     scan->channels = scan->header.mri.coils = head->active_channels;
     bool zero = is_zero(data, floats);
     scan->has_signal |= !zero;
-    if (zero && !is_ct(scan)) /* how a masked full scan stores a line that was not acquired */
+    if (zero && !scan_is_ct(scan)) /* how a masked full scan stores a line that was not acquired */
         return true;
     if (slice->count == MAX_READOUTS_A_SLICE)
         return FAIL(error, "a slice has more than %d readouts", MAX_READOUTS_A_SLICE);
-    float *samples = NEW(&scan->arena, float, is_ct(scan) ? floats / 2 : floats);
+    float *samples = NEW(&scan->arena, float, scan_is_ct(scan) ? floats / 2 : floats);
     Readout *readouts = grown(&scan->arena, slice->readouts, slice->count, &slice->capacity, sizeof *readouts);
     if (scan->arena.failed)
         return OUT_OF_MEMORY(error);
-    if (is_ct(scan))
+    if (scan_is_ct(scan))
         for (size_t cell = 0; cell < floats / 2; cell++)
             samples[cell] = data[2 * cell];
     else
@@ -186,8 +184,9 @@ static bool add_readout(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const
     bool calibration = head->flags & FLAG(IS_PARALLEL_CALIBRATION),
          both = head->flags & FLAG(IS_PARALLEL_CALIBRATION_AND_IMAGING);
     slice->readouts = readouts;
-    readouts[slice->count++] = (Readout){samples, head->idx.kspace_encode_step_1, is_ct(scan) ? head->user_float[0] : 0,
-                                         both || !calibration, both || calibration};
+    readouts[slice->count++] =
+        (Readout){samples, head->idx.kspace_encode_step_1, scan_is_ct(scan) ? head->user_float[0] : 0,
+                  both || !calibration, both || calibration};
     return true;
 }
 
@@ -269,22 +268,22 @@ bool scan_finish(Scan *scan, Error *error) {
         if (!scan->slices[i].count)
             warnings_add(&scan->warnings, "some slices hold only zeros, and are black");
     }
-    return placement_arrange(scan, error) && (is_ct(scan) || !scan->noise || prepare_whitening(scan, error));
+    return placement_arrange(scan, error) && (scan_is_ct(scan) || !scan->noise || prepare_whitening(scan, error));
 }
 
 bool scan_is_undersampled(const Scan *scan) {
     for (int slice = 0; slice < scan->slice_count; slice++) {
         Readouts readouts = scan_readouts(scan, slice);
-        if (readouts.count && (is_ct(scan) ? ct_is_undersampled(&scan->header.ct, readouts)
-                                           : mri_is_undersampled(&scan->header.mri, readouts)))
+        if (readouts.count && (scan_is_ct(scan) ? ct_is_undersampled(&scan->header.ct, readouts)
+                                                : mri_is_undersampled(&scan->header.mri, readouts)))
             return true;
     }
     return false;
 }
 
 Problem *scan_problem(const Scan *scan, Readouts readouts, FbpFilter filter, bool direct_only, Error *error) {
-    return is_ct(scan) ? ct_problem_create(&scan->header.ct, readouts, filter, direct_only, error)
-                       : mri_problem_create(&scan->header.mri, readouts, direct_only, error);
+    return scan_is_ct(scan) ? ct_problem_create(&scan->header.ct, readouts, filter, direct_only, error)
+                            : mri_problem_create(&scan->header.mri, readouts, direct_only, error);
 }
 
 Volume scan_new_volume(const Scan *scan, Arena *arena) {

@@ -42,6 +42,8 @@ static inline Readouts scan_readouts(const Scan *scan, int slice) {
     return (Readouts){scan->slices[slice].readouts, scan->slices[slice].count};
 }
 
+static inline bool scan_is_ct(const Scan *scan) { return scan->header.grid.modality == MODALITY_CT; }
+
 bool scan_is_undersampled(const Scan *scan);
 
 /* The problem of a slice's readouts, or of some of them. */

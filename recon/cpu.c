@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 const char *const CPU_PATH_NAMES[4] = {"plain", "avx2", "avx512", "avx512-bf16"};
 
@@ -23,3 +24,5 @@ CpuPath cpu_path(void) {
             return path;
     return best;
 }
+
+size_t machine_memory(void) { return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE); }

@@ -1,12 +1,17 @@
 /* The run-time choice of vector code. CMake compiles each kernels.c once for every path. */
 #pragma once
 
+#include <stddef.h>
+
 typedef enum { CPU_PLAIN, CPU_AVX2, CPU_AVX512, CPU_AVX512_BF16 } CpuPath;
 
 extern const char *const CPU_PATH_NAMES[4];
 
 /* The best path of this processor, or the lower one that the environment variable CONRECON_CPU names. */
 CpuPath cpu_path(void);
+
+/* Physical memory, in bytes. */
+size_t machine_memory(void);
 
 #if defined(__x86_64__)
 #define DECLARE_KERNELS(type, name) extern const type name##_plain, name##_avx2, name##_avx512

@@ -100,7 +100,7 @@ void put_origin(DcmItem &data, const Series &series, bool ct) {
     put(data, DCM_SeriesDescription, text(series.description, LONG_STRING));
     put(data, DCM_DerivationDescription, text(series.derivation, SHORT_TEXT));
     put(data, DCM_ContentQualification, "RESEARCH");
-    std::string comment = learned ? "Learned reconstruction. For research use only." : "For research use only.";
+    std::string comment = series_notice(&series);
     put(data, DCM_ImageComments, series.certificate ? comment + " " + text(series.certificate, SHORT_TEXT) : comment);
 
     DcmItem *equipment = nullptr, *purpose = nullptr;

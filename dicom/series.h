@@ -30,6 +30,11 @@ typedef struct {
     double window[2]; /* the values shown as black and white */
 } Series;
 
+static inline const char *series_notice(const Series *series) {
+    return series->kind == SERIES_CLASSICAL ? "For research use only."
+                                            : "Learned reconstruction. For research use only.";
+}
+
 bool dicom_is_uid(const char *text);
 void dicom_new_uid(char uid[UID_SIZE]);
 

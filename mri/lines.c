@@ -4,6 +4,7 @@
 #include <omp.h>
 #include <string.h>
 
+#include "mri/kernels.h"
 #include "recon/linalg.h"
 #include "recon/vectors.h"
 
@@ -50,7 +51,7 @@ bool lines_collect(const MriScan *scan, Readouts readouts, LineUse use, float ga
     find_positions(scan, readouts, use, counts, lines);
     if (!(lines->values = NEW(arena, Complex, (size_t)lines->coils * lines->count * lines->samples)))
         return false;
-#pragma omp parallel for num_threads(threads)
+#pragma omp parallel for num_threads(threads) schedule(dynamic)
     for (int coil = 0; coil < lines->coils; coil++) {
         Complex *shifted = work + (size_t)omp_get_thread_num() * 2 * stride, *profile = shifted + stride;
         for (const Readout *readout = readouts.items; readout < readouts.items + readouts.count; readout++) {
@@ -58,15 +59,19 @@ bool lines_collect(const MriScan *scan, Readouts readouts, LineUse use, float ga
             if (count.slot < 0 || (count.flagged && !is_for(readout, use)))
                 continue;
             const Complex *samples = (const Complex *)readout->samples + (size_t)coil * length;
-            memcpy(shifted, samples + half, (length - half) * sizeof *shifted);
-            memcpy(shifted + length - half, samples, half * sizeof *shifted);
-            vector_scale((float *)shifted, gain, 2 * (size_t)length);
+            vector_copy_scaled((float *)shifted, (const float *)(samples + half), gain, 2 * (size_t)(length - half));
+            vector_copy_scaled((float *)(shifted + length - half), (const float *)samples, gain, 2 * (size_t)half);
             fft_inverse(fft, shifted, profile);
             float *out = (float *)(lines->values + ((size_t)coil * lines->count + count.slot) * lines->samples);
             float weight = 1 / (sqrtf((float)length) * (float)(count.flagged ? count.flagged : count.others));
             size_t left = lines->samples / 2, right = lines->samples - left;
-            vector_add_scaled(out, out, weight, (float *)(profile + length - left), 2 * left);
-            vector_add_scaled(out + 2 * left, out + 2 * left, weight, (float *)profile, 2 * right);
+            if (count.flagged + count.others == 1) { /* reading a fresh page before writing it would fault twice */
+                vector_copy_scaled(out, (float *)(profile + length - left), weight, 2 * left);
+                vector_copy_scaled(out + 2 * left, (float *)profile, weight, 2 * right);
+            } else {
+                vector_add_scaled(out, out, weight, (float *)(profile + length - left), 2 * left);
+                vector_add_scaled(out + 2 * left, out + 2 * left, weight, (float *)profile, 2 * right);
+            }
         }
     }
     return true;
@@ -105,32 +110,34 @@ bool lines_estimate_noise(const Lines *lines, float *noise) {
     return true;
 }
 
+/* A cache line of samples at a time. Where k-space is centred changes only the phase. */
 bool lines_combine(const Lines *lines, float *image) {
+    enum { GROUP = 8 };
     SCRATCH(scratch);
-    int total = lines->total, stride = fft_stride(total), threads = omp_get_max_threads();
-    Complex *work = NEW(&scratch, Complex, (size_t)threads * 2 * stride), *factors = NEW(&scratch, Complex, total);
-    int *indices = NEW(&scratch, int, total);
+    int total = lines->total, stride = fft_stride(total) + GROUP, threads = omp_get_max_threads(), half = total / 2;
+    Complex *work = NEW(&scratch, Complex, (size_t)threads * (GROUP + 1) * stride);
     const Fft *fft = fft_plan(total);
-    if (!fft || scratch.failed)
+    const MriKernels *kernels = SELECT_KERNELS(mri_kernels);
+    if (!fft || !work)
         return false;
-    for (int line = 0; line < total; line++) {
-        indices[line] = line_fft_index(lines, line);
-        factors[line] = line_fft_factor(lines, line);
-    }
-#pragma omp parallel for num_threads(threads)
-    for (int sample = 0; sample < lines->samples; sample++) {
-        Complex *spectrum = work + (size_t)omp_get_thread_num() * 2 * stride, *profile = spectrum + stride;
-        float *out = image + (size_t)sample * total;
-        vector_fill(out, 0, total);
-        for (int coil = 0; coil < lines->coils; coil++) {
+#pragma omp parallel for num_threads(threads) schedule(dynamic)
+    for (int first = 0; first < lines->samples; first += GROUP) {
+        Complex *spectra = work + (size_t)omp_get_thread_num() * (GROUP + 1) * stride,
+                *profile = spectra + (size_t)GROUP * stride;
+        size_t count = MIN(GROUP, lines->samples - first);
+        float *out = image + (size_t)first * total;
+        vector_fill(out, 0, count * total);
+        for (size_t coil = 0; coil < (size_t)lines->coils; coil++) {
             for (int line = 0; line < total; line++)
-                spectrum[indices[line]] =
-                    factors[line] * lines->values[((size_t)coil * total + line) * lines->samples + sample];
-            fft_inverse(fft, spectrum, profile);
-            for (int i = 0; i < total; i++)
-                out[i] += crealf(profile[i] * conjf(profile[i]));
+                for (size_t i = 0; i < GROUP; i++)
+                    spectra[i * stride + line] = lines->values[(coil * total + line) * lines->samples + first + i];
+            for (size_t i = 0; i < count; i++) {
+                fft_inverse(fft, spectra + i * stride, profile);
+                kernels->add_power(out + i * total, profile + total - half, half);
+                kernels->add_power(out + i * total + half, profile, total - half);
+            }
         }
-        for (int i = 0; i < total; i++)
+        for (size_t i = 0; i < count * total; i++)
             out[i] = sqrtf(out[i] / (float)total);
     }
     return true;

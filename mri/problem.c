@@ -64,10 +64,10 @@ bool mri_is_undersampled(const MriScan *scan, Readouts readouts) {
 }
 
 /* A power of two that brings the data near 1, where their squares are safe in float. */
-static float working_gain(const MriScan *scan, Readouts readouts) {
+static float working_gain(Readouts readouts) {
     float peak = 0;
     for (int i = 0; i < readouts.count; i++)
-        peak = fmaxf(peak, vector_max(readouts.items[i].samples, (size_t)2 * scan->coils * scan->encoded[0]));
+        peak = fmaxf(peak, readouts.items[i].peak);
     return peak > 0 ? ldexpf(1, CLAMP(4 - ilogbf(peak), -120, 120)) : 1;
 }
 
@@ -146,12 +146,15 @@ static bool build(MriProblem *self, Readouts readouts, bool direct_only, Error *
     Arena *arena = &problem->arena;
     const MriScan *scan = &self->scan;
     size_t pixels = (size_t)scan->matrix[0] * scan->encoded[1];
-    float gain = working_gain(scan, readouts), *image = NEW(&scratch, float, 2 * pixels),
+    float gain = working_gain(readouts), *image = NEW(&scratch, float, 2 * pixels),
           *work = NEW(&scratch, float, pixels);
     problem->direct = NEW(arena, float, (size_t)scan->matrix[0] * scan->matrix[1]);
     self->shading = NEW(arena, float, pixels);
-    Lines lines, calibration;
-    if (arena->failed || !lines_collect(scan, readouts, LINES_FOR_IMAGE, gain, &scratch, &lines) ||
+    Lines lines, calibration = {0};
+    if (arena->failed || !lines_collect(scan, readouts, LINES_FOR_IMAGE, gain, &scratch, &lines))
+        return OUT_OF_MEMORY(error);
+    bool full = lines.count == lines.total;
+    if ((!full || !direct_only || scan->whitener) &&
         !lines_collect(scan, readouts, LINES_FOR_MAPS, gain, &scratch, &calibration))
         return OUT_OF_MEMORY(error);
     if (!lines.count)
@@ -161,7 +164,6 @@ static bool build(MriProblem *self, Readouts readouts, bool direct_only, Error *
         return OUT_OF_MEMORY(error);
     vector_scale(self->shading, 1 / gain, pixels);
 
-    bool full = lines.count == lines.total;
     if (full) { /* the coil images are the data's inverse transform, so the residual is zero */
         if (!lines_combine(&lines, work))
             return OUT_OF_MEMORY(error);

@@ -6,14 +6,14 @@
 #include "calibration/certifier.h"
 #include "calibration/file.h"
 #include "calibration/novelty.h"
-#include "plugin/mrd_file.h"
+#include "plugin/input/input.h"
 #include "plugin/session.h"
 #include "recon/engine.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
 EXPORTED Scan *binding_scan(const char *path, int size[3], Error *error) {
-    Scan *scan = mrd_read(path, error);
+    Scan *scan = input_read(path, NULL, error);
     if (scan)
         memcpy(size, (int[]){scan->slice_count, scan->header.grid.rows, scan->header.grid.columns}, 3 * sizeof *size);
     return scan;

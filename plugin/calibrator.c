@@ -67,7 +67,7 @@ static bool check_scan(Run *run, const Scan *scan, Entry *entry, Arena *arena, E
     entry->patient = arena_print(arena, "%s", scan->header.study.patient_id);
     entry->fingerprint = fingerprint(scan);
     run->slices += scan->slice_count;
-    run->largest_bytes = MAX(run->largest_bytes, scan->bytes);
+    run->largest_bytes = MAX(run->largest_bytes, scan->budget.used);
     return entry->patient || OUT_OF_MEMORY(error);
 }
 
@@ -120,7 +120,7 @@ static json_t *measure(const Run *run, const Entry *entry, Error *error) {
                                : NULL;
     bool done = rounds;
     for (int round = 0; done && round < calibration->shape.rounds; round++)
-        done = rounds_next(rounds, error);
+        done = rounds_next(rounds, scan, error);
     json_t *record =
         done || FAIL_IN(error, "%s", entry->path) ? subject_to_json(rounds_record(rounds), calibration->shape) : NULL;
     rounds_free(rounds);

@@ -6,6 +6,7 @@
 
 #include "calibration/novelty.h"
 #include "plugin/matching.h"
+#include "recon/vectors.h"
 
 const char *const DECISION_NAMES[3] = {"continue", "stop", "complete"};
 
@@ -27,8 +28,8 @@ static int calibrated_task(const Calibration *calibration, const Task *task) {
 }
 
 /* Everything that can be known before an image is made. `learned` gets the settings for the rounds. */
-static bool check_match(Certification *self, const Scan *scan, const Settings *settings, Settings *learned,
-                        Error *error) {
+static bool check_match(Certification *self, const Scan *scan, Settings *learned, Error *error) {
+    const Settings *settings = &self->settings;
     const Request *request = &self->request;
     const Calibration *calibration = request->calibration;
     *learned = *settings;
@@ -94,19 +95,21 @@ static Certifier *make_certifiers(Certification *self) {
     return certifiers;
 }
 
-static bool start(Certification *self, const Scan *scan, const Settings *learned, Certifier **certifiers,
-                  Error *error) {
-    return ((*certifiers = make_certifiers(self)) || OUT_OF_MEMORY(error)) &&
-           (self->walk =
-                rounds_create(scan, learned, &self->request.calibration->schedule, self->request.tasks, NULL, error));
+static bool start(Certification *self, const Scan *scan, Error *error) {
+    Settings learned;
+    if (!check_match(self, scan, &learned, error))
+        return false;
+    return self->reason || (((self->certifiers = make_certifiers(self)) || OUT_OF_MEMORY(error)) &&
+                            (self->walk = rounds_create(scan, &learned, &self->request.calibration->schedule,
+                                                        self->request.tasks, NULL, error)));
 }
 
 /* Reconstructs the next round and judges it. A round that cannot be reconstructed is one more reason to go on. */
-static void judge_round(Certification *self, const Certifier *certifiers, int round) {
+static void judge_round(Certification *self, const Scan *scan, int round) {
     const Calibration *calibration = self->request.calibration;
     Error cause;
     self->verdict = UNJUDGED;
-    if (!rounds_next(self->walk, &cause)) {
+    if (!rounds_next(self->walk, scan, &cause)) {
         REFUSE(self, "%s", cause.message);
         return;
     }
@@ -124,7 +127,7 @@ static void judge_round(Certification *self, const Certifier *certifiers, int ro
     int tasks = self->request.tasks.count;
     for (int task = 0; task <= tasks; task++) {
         Verdict verdict = *(task < tasks ? &self->intervals[task] : &self->verdict) =
-            certifier_judge(&certifiers[task], record, round);
+            certifier_judge(&self->certifiers[task], record, round);
         if (!isfinite(verdict.estimate) || !isfinite(verdict.bound))
             REFUSE(self, "there is no finite bound: a NaN in this scan's measurements or in the calibration's");
     }
@@ -137,90 +140,193 @@ static bool is_consistent(const Certification *self) {
 }
 
 /* Without a certificate, the images are what recon would make with no calibration. */
-static bool finish(Certification *self, const Scan *scan, const Settings *settings, Error *error) {
+static bool finish(Certification *self, const Scan *scan, Error *error) {
     if (!self->reason)
         return (self->result = rounds_result(self->walk));
     rounds_free(self->walk);
     self->walk = NULL;
-    return (self->plain = session_reconstruct(scan, settings, error)) && (self->result = session_result(self->plain));
+    return (self->plain = session_reconstruct(scan, &self->settings, error)) &&
+           (self->result = session_result(self->plain));
+}
+
+static void reset(Certification *self, const Scan *scan, const Settings *settings, const Request *request) {
+    *self = (Certification){
+        .request = *request, .settings = *settings, .modality = scan->header.grid.modality, .p_value = NAN};
 }
 
 bool certification_of_scan(Certification *self, const Scan *scan, const Settings *settings, const Request *request,
                            Error *error) {
-    *self = (Certification){.request = *request, .modality = scan->header.grid.modality, .p_value = NAN};
+    reset(self, scan, settings, request);
     self->request.goal.rule = RULE_ONE_ROUND;
     const Schedule *schedule = &request->calibration->schedule;
-    Settings learned;
-    Certifier *certifiers = NULL;
-    if (!check_match(self, scan, settings, &learned, error))
+    if (!start(self, scan, error))
         return false;
     int last = rounds_acquired(scan, schedule);
     if (last == schedule->rounds)
         REFUSE(self, "the scan is fully sampled, so series 1 is the reference itself");
     if (last < 0)
         REFUSE(self, "the scan's lines or views are not those of a round of the calibration's schedule");
-    if (!self->reason && !start(self, scan, &learned, &certifiers, error))
-        return false;
     /* The earlier rounds are part of how the calibration's images and features came about. */
     for (int round = 0; round <= last && !self->reason; round++)
-        judge_round(self, certifiers, round);
+        judge_round(self, scan, round);
     if (!self->reason && !is_consistent(self))
         REFUSE(self, "series 2 does not fit the data to their noise level");
-    return finish(self, scan, settings, error);
+    return finish(self, scan, error);
 }
 
-static void report_round(Certification *self, Verdict verdict, Decision decision, double started) {
-    self->rounds[self->round_count++] = (RoundReport){verdict, decision, omp_get_wtime() - started};
+RoundReport round_describe(const Schedule *schedule, int number, Decision decision) {
+    RoundReport report = {number, decision,        number ? schedule->ends[number - 1] : 0, schedule->count, NAN, NAN,
+                          NAN,    .rounds_left = 0};
+    if (decision == DECISION_CONTINUE && schedule->count) {
+        report.rounds_left = schedule->rounds + 1 - number;
+        report.ends = schedule->ends + number;
+        report.steps = schedule->steps + report.acquired;
+        report.positions = schedule->positions + report.acquired;
+    }
+    return report;
+}
+
+static void report_round(Certification *self, RoundReport report, const Scan *scan, double arrived) {
+    report.seconds = omp_get_wtime() - arrived;
+    self->rounds[self->round_count++] = report;
     if (self->request.on_round)
-        self->request.on_round(self->request.context, self);
+        self->request.on_round(self->request.context, &report, scan);
 }
 
-/* The calibration's schedule, in this scan's own steps; or, where that does not fit, one that does. */
-static bool choose_schedule(Certification *self, const Scan *scan, Error *error) {
+static const char OTHER_STEPS[] = "the scan's lines or views are not those of the calibration's schedule";
+
+/* The calibration's schedule, in this scan's own steps. CT views that are yet to come keep the calibration's. */
+static bool adopt_schedule(Certification *self, const Scan *scan, Error *error) {
     const Schedule *calibrated = &self->request.calibration->schedule;
+    int *steps = self->schedule.steps;
+    if (!steps && !(steps = arena_copy(&self->arena, calibrated->steps, calibrated->count, sizeof *steps)))
+        return OUT_OF_MEMORY(error);
+    self->schedule = *calibrated;
+    self->schedule.steps = steps;
+    for (int i = 0; !scan_is_ct(scan) && i < calibrated->count; i++)
+        steps[i] = (int)CLAMP(calibrated->positions[i], 0, UINT16_MAX) - mri_line(&scan->header.mri, 0);
+    for (int i = 0; scan_is_ct(scan) && scan->slice_count && i < scan->slices[0].count; i++) {
+        int rank = rounds_rank(scan, calibrated, &scan->slices[0].readouts[i]);
+        if (rank >= 0)
+            steps[rank] = scan->slices[0].readouts[i].step;
+    }
+    return true;
+}
+
+/* For a scan that the calibration's schedule does not fit. */
+static bool own_schedule(const Scan *scan, Arena *arena, Schedule *schedule, Error *error) {
     double accelerations[MAX_ROUNDS];
     int count = schedule_parse("doubling", accelerations, error);
-    if (!rounds_schedule(scan, accelerations, count, &self->arena, &self->schedule, error))
-        return FAIL_IN(error, "acquire plays a full scan");
-    if (self->schedule.count != calibrated->count || rounds_acquired(scan, calibrated) != calibrated->rounds) {
-        REFUSE(self, "the scan's lines or views are not those of the calibration's schedule");
-        return true;
-    }
-    Schedule own = self->schedule;
-    self->schedule = *calibrated;
-    if (!(self->schedule.steps = NEW(&self->arena, int, own.count)))
-        return OUT_OF_MEMORY(error);
-    for (int i = 0; i < own.count; i++)
-        self->schedule.steps[schedule_rank(calibrated, scan->header.grid.modality, own.positions[i], own.steps[i])] =
-            own.steps[i];
+    return rounds_schedule(scan, accelerations, count, arena, schedule, error);
+}
+
+bool certification_check_full(const Scan *scan, Error *error) {
+    SCRATCH(scratch);
+    return own_schedule(scan, &scratch, &(Schedule){0}, error) || FAIL_IN(error, "acquire plays a full scan");
+}
+
+bool certification_begin(Certification *self, const Scan *scan, const Settings *settings, const Request *request,
+                         Error *error) {
+    reset(self, scan, settings, request);
+    const Calibration *calibration = request->calibration;
+    const char *modality = json_string_value(json_object_get(calibration->binding, "modality"));
+    if (modality && strcmp(modality, MODALITY_NAMES[self->modality]) == 0 &&
+        (scan_is_ct(scan) || calibration->schedule.count == scan->header.mri.encoded[1]))
+        return adopt_schedule(self, scan, error);
+    self->has_own_schedule = true;
+    if (scan_is_ct(scan) || !own_schedule(scan, &self->arena, &self->schedule, error))
+        self->schedule = (Schedule){0};
     return true;
+}
+
+static const char LATE_READOUTS[] = "readouts of a round came after its decision";
+
+static bool has_late_readouts(const Certification *self, const Scan *scan) {
+    return rounds_count_readouts(scan, &self->request.calibration->schedule, self->round_count - 1) !=
+           self->judged_readouts;
+}
+
+bool certification_next(Certification *self, const Scan *so_far, double arrived, Error *error) {
+    int round = self->round_count;
+    if ((round == 0 && !start(self, so_far, error)) ||
+        (!self->has_own_schedule && !adopt_schedule(self, so_far, error)))
+        return false;
+    if (self->has_own_schedule || rounds_covered(so_far, &self->request.calibration->schedule) < round)
+        REFUSE(self, "%s", OTHER_STEPS);
+    /* Otherwise the rounds so far are not what the calibration's were. */
+    if (!self->reason && round && has_late_readouts(self, so_far))
+        REFUSE(self, "%s", LATE_READOUTS);
+    if (!self->reason) {
+        self->judged_readouts = rounds_count_readouts(so_far, &self->request.calibration->schedule, round);
+        judge_round(self, so_far, round);
+    }
+    if (is_cancelled(self->settings.cancelled))
+        return FAIL(error, "cancelled");
+    /* Withholding a stop can only move it to a round whose bound holds as well. */
+    bool sound = !self->reason && is_consistent(self), stop = sound && self->verdict.meets_target;
+    RoundReport report = round_describe(&self->schedule, round + 1, stop ? DECISION_STOP : DECISION_CONTINUE);
+    if (!self->reason) {
+        report.estimate = self->verdict.estimate;
+        report.width = self->request.goal.task == NO_TASK ? NAN : self->verdict.bound;
+    }
+    if (self->verdict.guaranteed && (stop || (sound && self->request.goal.rule == RULE_MAX)))
+        report.bound = self->verdict.bound;
+    report_round(self, report, so_far, arrived);
+    return true;
+}
+
+static bool complete(Certification *self, const Scan *scan, Error *error) {
+    bool stopped = false;
+    for (int round = 0; round < self->round_count; round++)
+        stopped |= self->rounds[round].decision == DECISION_STOP;
+    REFUSE(self, "%s, so the scan was completed; series 1 is the reference itself",
+           stopped ? "the scanner did not stop" : "no round met the target");
+    report_round(self, round_describe(&self->schedule, self->round_count + 1, DECISION_COMPLETE), scan,
+                 omp_get_wtime());
+    if (self->settings.method == METHOD_DEFAULT)
+        self->settings.method = METHOD_DIRECT;
+    return finish(self, scan, error);
+}
+
+bool certification_end(Certification *self, const Scan *scan, bool whole, Error *error) {
+    const Schedule *schedule = &self->schedule;
+    int covered = schedule->count ? rounds_covered(scan, schedule) : -1;
+    whole = schedule->count && (covered == schedule->rounds || (whole && !scan_is_undersampled(scan)));
+    while (self->round_count < (whole ? schedule->rounds : covered + 1))
+        if (!certification_next(self, scan, omp_get_wtime(), error))
+            return false;
+    if (whole)
+        return complete(self, scan, error);
+    if (!self->round_count && !start(self, scan, error))
+        return false;
+    if (covered < 0)
+        REFUSE(self, "%s", OTHER_STEPS);
+    else if (!self->reason && has_late_readouts(self, scan))
+        REFUSE(self, "%s", LATE_READOUTS);
+    else if (isnan(self->rounds[self->round_count - 1].bound))
+        REFUSE(self, "the scan ended after a round that did not meet the target");
+    if (!self->reason)
+        self->unused = rounds_count_readouts(scan, schedule, schedule->rounds) - self->judged_readouts;
+    return finish(self, scan, error);
 }
 
 bool certification_acquire(Certification *self, const Scan *scan, const Settings *settings, const Request *request,
                            Error *error) {
-    *self = (Certification){.request = *request, .modality = scan->header.grid.modality, .p_value = NAN};
-    Settings learned;
-    Certifier *certifiers = NULL;
-    if (!check_match(self, scan, settings, &learned, error) || !choose_schedule(self, scan, error) ||
-        (!self->reason && !start(self, scan, &learned, &certifiers, error)))
+    reset(self, scan, settings, request);
+    const Schedule *calibrated = &request->calibration->schedule;
+    if (!certification_check_full(scan, error) || !own_schedule(scan, &self->arena, &self->schedule, error))
         return false;
-    for (int round = 0; round < self->schedule.rounds; round++) {
-        double started = omp_get_wtime();
-        if (!self->reason)
-            judge_round(self, certifiers, round);
-        /* Withholding a stop can only move it to a round whose bound holds as well. */
-        bool stop = !self->reason && self->verdict.meets_target && is_consistent(self);
-        Verdict verdict = self->reason ? UNJUDGED : self->verdict;
-        verdict.guaranteed &= stop || (request->goal.rule == RULE_MAX && !self->reason && is_consistent(self));
-        report_round(self, verdict, stop ? DECISION_STOP : DECISION_CONTINUE, started);
-        if (stop)
-            return finish(self, scan, settings, error);
+    self->has_own_schedule =
+        self->schedule.count != calibrated->count || rounds_acquired(scan, calibrated) != calibrated->rounds;
+    if (!self->has_own_schedule && !adopt_schedule(self, scan, error))
+        return false;
+    while (self->round_count < self->schedule.rounds) {
+        if (!certification_next(self, scan, omp_get_wtime(), error))
+            return false;
+        if (self->rounds[self->round_count - 1].decision == DECISION_STOP)
+            return finish(self, scan, error);
     }
-    REFUSE(self, "no round met the target, so the scan was completed; series 1 is the reference itself");
-    report_round(self, UNJUDGED, DECISION_COMPLETE, omp_get_wtime());
-    Settings direct = *settings;
-    direct.method = METHOD_DIRECT;
-    return finish(self, scan, &direct, error);
+    return complete(self, scan, error);
 }
 
 void certification_close(Certification *self) {
@@ -235,9 +341,8 @@ static double rounded(double value, double (*direction)(double)) {
     return direction(value / unit) * unit;
 }
 
-const char *certification_format(const Certification *self, double value, bool is_bound, Arena *arena) {
-    const Goal *goal = &self->request.goal;
-    bool quality = goal->task == NO_TASK, is_ct = self->modality == MODALITY_CT;
+const char *goal_format(const Goal *goal, Modality modality, double value, bool is_bound, Arena *arena) {
+    bool quality = goal->task == NO_TASK, is_ct = modality == MODALITY_CT;
     const char *unit = !quality                               ? ""
                        : goal->metric == METRIC_PSNR          ? " dB"
                        : goal->metric == METRIC_RMSE && is_ct ? " HU"
@@ -256,7 +361,7 @@ const char *certification_sentence(const Certification *self, Arena *arena) {
                     self->request.calibration->subject_count, self->request.tasks.count ? ", each claim alone" : "");
     if (goal->task == NO_TASK)
         text = arena_print(arena, "%s %s %s on the worst slice, against the full scan.", text, CLAIMS[goal->metric],
-                           certification_format(self, self->verdict.bound, true, arena));
+                           goal_format(goal, self->modality, self->verdict.bound, true, arena));
     for (int task = 0; task < self->request.tasks.count; task++)
         text = arena_print(arena, "%s %s lies in [%.4g, %.4g].", text, self->request.tasks.items[task].name,
                            rounded(self->intervals[task].low, floor), rounded(self->intervals[task].high, ceil));

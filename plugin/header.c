@@ -126,6 +126,16 @@ static void read_mri(Xml *xml, xmlNode *encoding, Space image, Header *header) {
     header->separate_calibration = strcmp(mode, "separate") == 0 || strcmp(mode, "external") == 0;
 }
 
+static int stated_count(Xml *xml, xmlNode *encoding, const char *counter) {
+    static const NumberRule COUNTER = {0, 65535, true, 0};
+    char path[64];
+    snprintf(path, sizeof path, "encodingLimits/%s/minimum", counter);
+    int low = (int)number(xml, encoding, path, COUNTER);
+    snprintf(path, sizeof path, "encodingLimits/%s/maximum", counter);
+    int high = (int)number(xml, encoding, path, COUNTER);
+    return xml_find(encoding, path) && high >= low ? high - low + 1 : 0;
+}
+
 static void read_encoding(Xml *xml, xmlNode *encoding, Header *header) {
     const char *trajectory = xml_text(xml, encoding, "trajectory"),
                *identifier = xml_text(xml, encoding, "trajectoryDescription/identifier");
@@ -146,14 +156,21 @@ static void read_encoding(Xml *xml, xmlNode *encoding, Header *header) {
                             .rows = image.matrix[1],
                             .pixel = {image.pixel[0], image.pixel[1]},
                             .thickness = remark(xml, encoding, "reconSpace/fieldOfView_mm/z")};
-    NumberRule counter = {0, 65535, true, 0};
-    if (xml_find(encoding, "encodingLimits/slice"))
-        header->stated_slices = (int)(number(xml, encoding, "encodingLimits/slice/maximum", counter) -
-                                      number(xml, encoding, "encodingLimits/slice/minimum", counter) + 1);
+    header->stated_slices = stated_count(xml, encoding, "slice");
+    header->averages = stated_count(xml, encoding, "average");
+    header->averages += !header->averages;
     if (ct)
         read_ct(xml, xml_find(encoding, "trajectoryDescription"), image, header);
     else
         read_mri(xml, encoding, image, header);
+}
+
+static void read_user_parameters(Xml *xml, xmlNode *list, Header *header) {
+    if (!(header->parameters = NEW(xml->arena, UserParameter, xmlChildElementCount(list))))
+        XML_FAIL(xml, "out of memory");
+    for (xmlNode *node = xmlFirstElementChild(list); node && !xml->failed; node = xmlNextElementSibling(node))
+        header->parameters[header->parameter_count++] =
+            (UserParameter){xml_text(xml, node, "name"), xml_text(xml, node, "value")};
 }
 
 bool header_parse(const char *text, size_t length, Arena *arena, Header *header, Error *error) {
@@ -164,6 +181,7 @@ bool header_parse(const char *text, size_t length, Arena *arena, Header *header,
         XML_FAIL(&xml, "the XML header's root is not ismrmrdHeader");
     read_study(&xml, root, &header->study);
     read_encoding(&xml, xml_find(root, "encoding"), header);
+    read_user_parameters(&xml, xml_find(root, "userParameters"), header);
     double bandwidth = remark(&xml, root, "acquisitionSystemInformation/relativeReceiverNoiseBandwidth");
     header->noise_bandwidth = bandwidth > 0.1 && bandwidth < 10 ? bandwidth : 1;
     xml_close(&xml);

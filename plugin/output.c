@@ -1,55 +1,46 @@
 #include "plugin/output.h"
 
-#include <errno.h>
-#include <omp.h>
-#include <string.h>
-#include <sys/stat.h>
-
-#include "plugin/plot.h"
-#include "plugin/preview.h"
 #include "plugin/report.h"
-#include "plugin/staging.h"
 #include "recon/vectors.h"
 
-/* The report comes last, so a folder that has one is complete. */
-static const char *const ENTRIES[] = {"series-1",   "series-2",    "series-3", "preview.png",
-                                      "rounds.svg", "report.json", NULL};
-static const char *const DIRECT_NAMES[][2] = {[MODALITY_CT] = {"FBP", "FBP"}, [MODALITY_MRI] = {"FFT", "CG-SENSE"}};
 static const double BODY_WINDOW[2] = {-600, 800}; /* HU: lung structure, soft tissue and bone all show */
-enum { WINDOW_SAMPLES = 1 << 16 };
+enum { WINDOW_SAMPLES = 1 << 14 };
 
-bool output_check(const char *folder, bool overwrite, Error *error) {
-    return staging_check(folder, ENTRIES, overwrite, error);
-}
-
-static double bright_value(const Volume *volume, float *work) {
-    size_t size = volume->slices * volume_slice_size(volume), step = (size / WINDOW_SAMPLES + 1) | 1, count = 0;
-    for (size_t i = 0; i < size; i += step)
-        work[count++] = volume->values[i];
-    return vector_quantile(work, count, 0.995);
-}
-
-static void choose_window(Series *series, const Volume *shown, float *work) {
-    double bright = bright_value(shown, work);
-    if (shown->modality == MODALITY_CT && series->kind != SERIES_SPREAD) {
+bool output_choose_window(Series *series, const float *pixels, size_t count) {
+    SCRATCH(scratch);
+    float *work = NEW(&scratch, float, WINDOW_SAMPLES + 1);
+    if (!work)
+        return false;
+    size_t step = (count / WINDOW_SAMPLES + 1) | 1, samples = 0;
+    for (size_t i = 0; i < count; i += step)
+        work[samples++] = pixels[i];
+    double bright = vector_quantile(work, samples, 0.995);
+    if (series->volume->modality == MODALITY_CT && series->kind != SERIES_SPREAD) {
         bool body = bright > -300 && bright < 4000; /* or the attenuation scale is not a patient's */
         series->window[0] = body ? BODY_WINDOW[0] : -1000;
         series->window[1] = body ? BODY_WINDOW[1] : MAX(bright, -999);
     } else {
-        bright = bright > 0 ? bright : vector_max(shown->values, shown->slices * volume_slice_size(shown));
+        bright = bright > 0 ? bright : vector_max(pixels, count);
+        series->window[0] = 0;
         series->window[1] = bright > 0 ? bright : 1;
     }
+    return true;
 }
 
-static int describe_series(const Output *output, Arena *arena, Series series[3]) {
-    const Result *result = output->result;
+Series output_direct_series(const Result *result, Arena *arena) {
+    Series series = {1, SERIES_CLASSICAL, "Direct (FBP)",
+                     arena_print(arena, "Filtered back-projection, %s filter", FILTER_NAMES[result->settings.filter]),
+                     .volume = &result->direct};
+    if (result->direct.modality == MODALITY_MRI) {
+        series.description = result->undersampled ? "Direct (CG-SENSE)" : "Direct (FFT)";
+        series.derivation = result->undersampled ? "CG-SENSE" : "FFT";
+    }
+    return series;
+}
+
+static int describe_series(const Result *result, const Certification *certification, Arena *arena, Series *series) {
     const Settings *settings = &result->settings;
-    bool ct = result->direct.modality == MODALITY_CT;
-    const char *direct = DIRECT_NAMES[result->direct.modality][result->undersampled];
-    series[0] = (Series){1, SERIES_CLASSICAL, arena_print(arena, "Direct (%s)", direct),
-                         ct ? arena_print(arena, "Filtered back-projection, %s filter", FILTER_NAMES[settings->filter])
-                            : direct,
-                         .volume = &result->direct};
+    series[0] = output_direct_series(result, arena);
     if (settings->method != METHOD_COSIGN) {
         series[1] = (Series){2, SERIES_CLASSICAL, "Total variation", "Total-variation reconstruction",
                              .volume = &result->image};
@@ -64,7 +55,7 @@ static int describe_series(const Output *output, Arena *arena, Series series[3])
                          SERIES_LEARNED,
                          "Learned (cosign), research use",
                          learned,
-                         output->certification ? certification_sentence(output->certification, arena) : NULL,
+                         certification ? certification_sentence(certification, arena) : NULL,
                          .volume = &result->image};
     series[2] =
         (Series){3, SERIES_SPREAD, "Spread of learned samples, research use",
@@ -73,40 +64,45 @@ static int describe_series(const Output *output, Arena *arena, Series series[3])
     return result->spread.values ? 3 : 2;
 }
 
-static bool write_entries(Staging *staging, const Output *output, Error *error) {
-    const Result *result = output->result;
-    const Certification *certification = output->certification;
-    Study study = output->scan->header.study;
-    char study_uid[UID_SIZE], frame_uid[UID_SIZE];
-    dicom_new_uid(study_uid);
-    dicom_new_uid(frame_uid);
-    study.uid = dicom_is_uid(study.uid) ? study.uid : study_uid;
-    study.frame_uid = dicom_is_uid(study.frame_uid) ? study.frame_uid : frame_uid;
-
-    Series series[3];
-    int count = describe_series(output, &staging->arena, series);
-    float *work = NEW(&staging->arena, float, WINDOW_SAMPLES + 1);
-    if (staging->arena.failed)
-        return OUT_OF_MEMORY(error);
-    for (int i = 0; i < count; i++) {
-        choose_window(&series[i], i == 2 ? &result->spread : series[MIN(count - 1, 1)].volume, work);
-        const char *folder = staging_path(staging, ENTRIES[i]);
-        if (mkdir(folder, 0777))
-            return FAIL(error, "cannot write series %d: %s", i + 1, strerror(errno));
-        if (!dicom_write_series(folder, &study, &series[i], error))
-            return false;
-    }
-    return preview_write(staging_path(staging, "preview.png"), series, count, error) &&
-           (!certification || !certification->round_count ||
-            plot_write(staging_path(staging, "rounds.svg"), certification, error)) &&
-           report_write(staging_path(staging, "report.json"), result, certification, omp_get_wtime() - output->started,
-                        error);
+static const char *valid_uid(const char *given, Arena *arena) {
+    char *fresh = dicom_is_uid(given) ? NULL : NEW(arena, char, UID_SIZE);
+    if (fresh)
+        dicom_new_uid(fresh);
+    return fresh ? fresh : given;
 }
 
-bool output_write(const char *folder, bool overwrite, const Output *output, Error *error) {
-    Staging staging;
-    bool written = staging_open(&staging, folder, error) && write_entries(&staging, output, error) &&
-                   staging_commit(&staging, ENTRIES, overwrite, error);
-    staging_close(&staging);
-    return written;
+/* The direct image takes the window of the method's, so that the two compare. */
+bool output_complete(Output *output, const Study *study, Error *error) {
+    output->study = *study;
+    output->study.uid = valid_uid(study->uid, &output->arena);
+    output->study.frame_uid = valid_uid(study->frame_uid, &output->arena);
+    for (int i = 0; i < output->series_count; i++) {
+        const Volume *shown = output->series[i == 0 && output->series_count > 1 ? 1 : i].volume;
+        if (!output_choose_window(&output->series[i], shown->values, shown->slices * volume_slice_size(shown)))
+            return OUT_OF_MEMORY(error);
+    }
+    return (output->report && !output->arena.failed) || OUT_OF_MEMORY(error);
+}
+
+bool output_describe(Output *output, const Result *result, const Certification *certification, double started,
+                     Error *error) {
+    output->started = started;
+    output->series_count = describe_series(result, certification, &output->arena, output->series);
+    output->report = report_describe(result, certification, started);
+    if (certification) {
+        output->goal = certification->request.goal;
+        output->rounds = certification->rounds;
+        output->round_count = certification->round_count;
+    }
+    return output_complete(output, &result->scan->header.study, error);
+}
+
+const char *output_verdict(const Output *output, Arena *arena) {
+    const char *reason = json_string_value(json_object_get(output->report, "reason"));
+    return reason ? arena_print(arena, "No certificate: %s.", reason) : output->series[1].certificate;
+}
+
+void output_close(Output *output) {
+    json_decref(output->report);
+    arena_free(&output->arena);
 }

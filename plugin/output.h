@@ -1,16 +1,38 @@
-/* A result as a folder: a DICOM series each, a preview, a report, and for a multi-round scan a plot. */
+/* What a finished scan gives: its series, its report and its rounds, described but not yet written or sent. */
 #pragma once
 
 #include "plugin/certification.h"
 
+enum { MAX_SERIES = 3 };
+
+#define REPORT_JSON_FLAGS (JSON_INDENT(2) | JSON_REAL_PRECISION(9))
+
 typedef struct {
-    const Scan *scan;
-    const Result *result;
-    const Certification *certification; /* NULL where no calibration was given */
-    double started;                     /* the omp_get_wtime() from which the report counts its seconds */
+    Arena arena;
+    Study study; /* with valid UIDs */
+    Series series[MAX_SERIES];
+    int series_count;
+    json_t *report;
+    double started; /* the omp_get_wtime() from which the report counts its seconds */
+    Goal goal;
+    const RoundReport *rounds;
+    int round_count;
 } Output;
 
-/* Finds out, before the work is done, whether output_write would refuse. */
-bool output_check(const char *folder, bool overwrite, Error *error);
+/* Fills a zeroed output, which points into its arguments. `certification` is NULL where no calibration was given.
+ * output_close is due even after a failure. */
+bool output_describe(Output *output, const Result *result, const Certification *certification, double started,
+                     Error *error);
+void output_close(Output *output);
 
-bool output_write(const char *folder, bool overwrite, const Output *output, Error *error);
+/* For an output whose series and report came from elsewhere: sets the study and the windows. */
+bool output_complete(Output *output, const Study *study, Error *error);
+
+/* The certificate, or the reason for none, as a sentence. */
+const char *output_verdict(const Output *output, Arena *arena);
+
+/* Series 1, without its window. */
+Series output_direct_series(const Result *result, Arena *arena);
+
+/* One that suits these pixels. False when memory runs out. */
+bool output_choose_window(Series *series, const float *pixels, size_t count);

@@ -10,18 +10,18 @@ static const char ESTIMATE_COLOUR[] = "#777", BOUND_COLOUR[] = "#0b62a4", TARGET
 
 typedef struct {
     FILE *file;
-    const Certification *certification;
+    const Output *output;
     double low, high;
 } Plot;
 
 /* For a width there is no estimate apart from the bound. */
 static double expected(const Plot *plot, int round) {
-    const Verdict *verdict = &plot->certification->rounds[round].verdict;
-    return plot->certification->request.goal.task == NO_TASK ? verdict->estimate : verdict->bound;
+    const RoundReport *report = &plot->output->rounds[round];
+    return plot->output->goal.task == NO_TASK ? report->estimate : report->width;
 }
 
 static int x_of(const Plot *plot, int round) {
-    return LEFT + (RIGHT - LEFT) * (2 * round + 1) / (2 * plot->certification->round_count);
+    return LEFT + (RIGHT - LEFT) * (2 * round + 1) / (2 * plot->output->round_count);
 }
 static int y_of(const Plot *plot, double value) {
     return BOTTOM - (int)lround((BOTTOM - TOP) * (value - plot->low) / (plot->high - plot->low));
@@ -37,12 +37,11 @@ static void rule(const Plot *plot, double value, const char *colour) {
 }
 
 static void draw_axes(Plot *plot, Arena *arena) {
-    const Certification *certification = plot->certification;
-    const Goal *goal = &certification->request.goal;
+    const Output *output = plot->output;
+    const Goal *goal = &output->goal;
     plot->low = plot->high = goal->target;
-    for (int round = 0; round < certification->round_count; round++) {
-        const Verdict *verdict = &certification->rounds[round].verdict;
-        double bound = verdict->guaranteed ? verdict->bound : NAN;
+    for (int round = 0; round < output->round_count; round++) {
+        double bound = output->rounds[round].bound;
         plot->low = fmin(plot->low, fmin(expected(plot, round), bound));
         plot->high = fmax(plot->high, fmax(expected(plot, round), bound));
     }
@@ -55,7 +54,7 @@ static void draw_axes(Plot *plot, Arena *arena) {
         double value = plot->low + tick * step;
         rule(plot, value, "#e4e4e4");
         label(plot, LEFT - 6, y_of(plot, value) + 4, "end", "#000",
-              certification_format(certification, value, false, arena));
+              goal_format(goal, output->series[0].volume->modality, value, false, arena));
     }
     rule(plot, goal->target, TARGET_COLOUR);
     label(plot, LEFT + 4, y_of(plot, goal->target) - 5, "start", TARGET_COLOUR, "target");
@@ -68,29 +67,27 @@ static void draw_axes(Plot *plot, Arena *arena) {
 }
 
 static void draw_round(const Plot *plot, int round, Arena *arena) {
-    const Schedule *schedule = &plot->certification->schedule;
-    const RoundReport *report = &plot->certification->rounds[round];
+    const RoundReport *report = &plot->output->rounds[round];
     int x = x_of(plot, round);
     label(plot, x, BOTTOM + 18, "middle", "#000", arena_print(arena, "%d", round + 1));
     label(plot, x, BOTTOM + 34, "middle", "#555",
-          arena_print(arena, "%.0f%%", 100.0 * schedule->ends[round] / schedule->count));
+          arena_print(arena, "%.0f%%", 100.0 * report->acquired / report->total));
     if (report->decision != DECISION_CONTINUE)
         label(plot, x, BOTTOM - 8, "middle", "#000", DECISION_NAMES[report->decision]);
     if (!isfinite(expected(plot, round)))
         return;
     int y = y_of(plot, expected(plot, round));
-    if (round + 1 < plot->certification->round_count && isfinite(expected(plot, round + 1)))
+    if (round + 1 < plot->output->round_count && isfinite(expected(plot, round + 1)))
         fprintf(plot->file, "<path d='M%d %dL%d %d' stroke='%s'/>\n", x, y, x_of(plot, round + 1),
                 y_of(plot, expected(plot, round + 1)), ESTIMATE_COLOUR);
     fprintf(plot->file, "<circle cx='%d' cy='%d' r='4' fill='#fff' stroke='%s'/>\n", x, y, ESTIMATE_COLOUR);
-    if (report->verdict.guaranteed)
-        fprintf(plot->file, "<circle cx='%d' cy='%d' r='5' fill='%s'/>\n", x, y_of(plot, report->verdict.bound),
-                BOUND_COLOUR);
+    if (!isnan(report->bound))
+        fprintf(plot->file, "<circle cx='%d' cy='%d' r='5' fill='%s'/>\n", x, y_of(plot, report->bound), BOUND_COLOUR);
 }
 
-bool plot_write(const char *path, const Certification *certification, Error *error) {
+bool plot_write(const char *path, const Output *output, Error *error) {
     SCRATCH(scratch);
-    Plot plot = {fopen(path, "we"), certification, 0, 0};
+    Plot plot = {fopen(path, "we"), output, 0, 0};
     if (plot.file) {
         fprintf(
             plot.file,
@@ -98,7 +95,7 @@ bool plot_write(const char *path, const Certification *certification, Error *err
             "<rect width='100%%' height='100%%' fill='#fff'/>\n",
             WIDTH, HEIGHT);
         draw_axes(&plot, &scratch);
-        for (int round = 0; round < certification->round_count; round++)
+        for (int round = 0; round < output->round_count; round++)
             draw_round(&plot, round, &scratch);
         fputs("</svg>\n", plot.file);
         if (!(ferror(plot.file) | fclose(plot.file)))

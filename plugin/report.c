@@ -1,9 +1,7 @@
 #include "plugin/report.h"
 
-#include <errno.h>
 #include <math.h>
 #include <omp.h>
-#include <string.h>
 
 #include "recon/cpu.h"
 
@@ -37,49 +35,50 @@ static json_t *describe_certificate(const Certification *certification) {
                      RULE_NAMES[goal->rule], "shift", goal->shift, "intervals", intervals);
 }
 
-static json_t *steps_of_round(const Schedule *schedule, int round) {
-    json_t *steps = json_array();
-    for (int i = round ? schedule->ends[round - 1] : 0; i < schedule->ends[round]; i++)
-        json_array_append_new(steps, json_integer(schedule->steps[i]));
-    return steps;
+static json_t *describe_steps(const int *steps, int count) {
+    json_t *list = json_array();
+    for (int i = 0; i < count; i++)
+        json_array_append_new(list, json_integer(steps[i]));
+    return list;
 }
 
 static json_t *describe_rounds(const Certification *certification) {
-    const Schedule *schedule = &certification->schedule;
     json_t *rounds = json_array();
-    for (int round = 0; round < certification->round_count; round++) {
+    for (int round = 0, before = 0; round < certification->round_count; round++) {
         const RoundReport *report = &certification->rounds[round];
         json_array_append_new(
             rounds,
-            json_pack("{so sf so so ss so sf}", "steps", steps_of_round(schedule, round), "fraction",
-                      (double)schedule->ends[round] / schedule->count, "estimate",
-                      number_if(true, report->verdict.estimate), "bound",
-                      number_if(report->verdict.guaranteed, report->verdict.bound), "decision",
-                      DECISION_NAMES[report->decision], "next_steps",
-                      report->decision == DECISION_CONTINUE ? steps_of_round(schedule, round + 1) : json_array(),
-                      "seconds", report->seconds));
+            json_pack("{so sf so so ss so sf}", "steps",
+                      describe_steps(certification->schedule.steps + before, report->acquired - before), "fraction",
+                      (double)report->acquired / report->total, "estimate", number_if(true, report->estimate), "bound",
+                      number_if(true, report->bound), "decision", DECISION_NAMES[report->decision], "next_steps",
+                      describe_steps(report->steps, round_next_count(report)), "seconds", report->seconds));
+        before = report->acquired;
     }
     return rounds;
 }
 
-bool report_write(const char *path, const Result *result, const Certification *certification, double seconds,
-                  Error *error) {
+static json_t *describe_warnings(const Result *result, const Certification *certification) {
     json_t *warnings = json_array();
     for (int i = 0; i < result->warnings.count; i++)
         json_array_append_new(warnings, json_string(result->warnings.texts[i]));
+    if (certification && certification->unused)
+        json_array_append_new(warnings, json_sprintf("%zu readouts came after the certified round, and were not used",
+                                                     certification->unused));
+    return warnings;
+}
+
+json_t *report_describe(const Result *result, const Certification *certification, double started) {
     const Volume *grid = &result->direct;
-    json_t *report =
-        json_pack("{ss ss s[ii] si ss so sf si ss sf so so so so ss? so so*}", "version", CONRECON_VERSION, "modality",
-                  MODALITY_NAMES[grid->modality], "matrix", grid->columns, grid->rows, "slices", grid->slices, "method",
-                  METHOD_NAMES[result->settings.method], "sampler", describe_sampler(&result->settings), "seconds",
-                  seconds, "threads", omp_get_max_threads(), "cpu_path", CPU_PATH_NAMES[cpu_path()], "residual",
-                  result->residual, "noise_level", number_if(result->noise_level > 0, result->noise_level),
-                  "residual_over_noise", number_if(result->noise_level > 0, result->residual_over_noise), "warnings",
-                  warnings, "certificate", describe_certificate(certification), "reason",
-                  certification ? certification->reason : "no calibration was given", "in_distribution_p",
-                  number_if(true, certification ? certification->p_value : NAN), "rounds",
-                  certification && certification->round_count ? describe_rounds(certification) : NULL);
-    bool written = report && json_dump_file(report, path, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) == 0;
-    json_decref(report);
-    return written || FAIL(error, "cannot write the report: %s", strerror(errno));
+    return json_pack("{ss ss s[ii] si ss so sf si ss sf so so so so ss? so so*}", "version", CONRECON_VERSION,
+                     "modality", MODALITY_NAMES[grid->modality], "matrix", grid->columns, grid->rows, "slices",
+                     grid->slices, "method", METHOD_NAMES[result->settings.method], "sampler",
+                     describe_sampler(&result->settings), "seconds", omp_get_wtime() - started, "threads",
+                     omp_get_max_threads(), "cpu_path", CPU_PATH_NAMES[cpu_path()], "residual", result->residual,
+                     "noise_level", number_if(result->noise_level > 0, result->noise_level), "residual_over_noise",
+                     number_if(result->noise_level > 0, result->residual_over_noise), "warnings",
+                     describe_warnings(result, certification), "certificate", describe_certificate(certification),
+                     "reason", certification ? certification->reason : "no calibration was given", "in_distribution_p",
+                     number_if(true, certification ? certification->p_value : NAN), "rounds",
+                     certification && certification->round_count ? describe_rounds(certification) : NULL);
 }

@@ -3,6 +3,6 @@
 
 #include "plugin/certification.h"
 
-/* `certification` is NULL where no calibration was given. */
-bool report_write(const char *path, const Result *result, const Certification *certification, double seconds,
-                  Error *error);
+/* `certification` is NULL where no calibration was given; `started` is an omp_get_wtime(). NULL when memory runs out.
+ */
+json_t *report_describe(const Result *result, const Certification *certification, double started);

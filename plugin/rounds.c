@@ -6,7 +6,7 @@
 
 #include "recon/vectors.h"
 
-static int rank_of(const Scan *scan, const Schedule *schedule, const Readout *readout) {
+int rounds_rank(const Scan *scan, const Schedule *schedule, const Readout *readout) {
     double position = scan_is_ct(scan) ? readout->angle : (double)mri_line(&scan->header.mri, readout->step);
     return schedule_rank(schedule, scan->header.grid.modality, position, readout->step);
 }
@@ -37,32 +37,52 @@ bool rounds_schedule(const Scan *scan, const double *accelerations, int count, A
     return schedule_views(schedule, views.count, steps, angles, period, accelerations, count, arena, error);
 }
 
-/* How long a start of the schedule the slice is, or -1. */
-static int acquired_count(const Scan *scan, const Schedule *schedule, Readouts readouts, bool *seen) {
-    int distinct = 0, last = -1;
+/* How long a start of the schedule the slice has whole; -1 if it has other readouts, or with `exact` any more. */
+static int acquired_count(const Scan *scan, const Schedule *schedule, int slice, bool exact, bool *seen) {
+    Readouts readouts = scan_readouts(scan, slice);
+    int whole = 0, last = -1;
     memset(seen, 0, schedule->count * sizeof *seen);
     for (const Readout *readout = readouts.items; readout < readouts.items + readouts.count; readout++) {
         if (!readout->imaging)
             continue;
-        int rank = rank_of(scan, schedule, readout);
+        int rank = rounds_rank(scan, schedule, readout);
         if (rank < 0)
             return -1;
-        distinct += !seen[rank];
         seen[rank] = true;
         last = MAX(last, rank);
     }
-    return distinct == last + 1 ? distinct : -1;
+    while (whole < schedule->count && seen[whole])
+        whole++;
+    return !exact || whole == last + 1 ? whole : -1;
 }
 
-int rounds_acquired(const Scan *scan, const Schedule *schedule) {
+static int find_round(const Scan *scan, const Schedule *schedule, bool exact) {
     SCRATCH(scratch);
     bool *seen = NEW(&scratch, bool, schedule->count);
-    int count = seen ? acquired_count(scan, schedule, scan_readouts(scan, 0), seen) : -1, round = schedule->rounds;
-    for (int slice = 1; count > 0 && slice < scan->slice_count; slice++)
-        count = acquired_count(scan, schedule, scan_readouts(scan, slice), seen) == count ? count : -1;
-    while (round >= 0 && schedule->ends[round] != count)
+    int count = seen ? acquired_count(scan, schedule, 0, exact, seen) : -1, round = schedule->rounds;
+    for (int slice = 1; count > 0 && slice < scan->slice_count; slice++) {
+        int own = acquired_count(scan, schedule, slice, exact, seen);
+        count = exact && own != count ? -1 : MIN(own, count);
+    }
+    while (round >= 0 && (exact ? schedule->ends[round] != count : schedule->ends[round] > count))
         round--;
     return round;
+}
+
+int rounds_acquired(const Scan *scan, const Schedule *schedule) { return find_round(scan, schedule, true); }
+int rounds_covered(const Scan *scan, const Schedule *schedule) { return find_round(scan, schedule, false); }
+
+/* A separate calibration scan comes before the first round, and serves them all. */
+static bool is_in_round(const Scan *scan, const Schedule *schedule, int round, const Readout *readout) {
+    return !readout->imaging || rounds_rank(scan, schedule, readout) < schedule->ends[round];
+}
+
+size_t rounds_count_readouts(const Scan *scan, const Schedule *schedule, int round) {
+    size_t count = scan->noise_rows;
+    for (const Slice *slice = scan->slices; slice < scan->slices + scan->slice_count; slice++)
+        for (int i = 0; i < slice->count; i++)
+            count += is_in_round(scan, schedule, round, &slice->readouts[i]);
+    return count;
 }
 
 struct Rounds {
@@ -76,7 +96,6 @@ struct Rounds {
     RecordShape shape;
     Subject subject;
     int round;
-    Readouts *selected;  /* [slices] */
     double *descriptors; /* [slices][DESCRIPTORS] */
     double *task_values; /* [slices][tasks][samples] */
 };
@@ -97,22 +116,29 @@ static bool observe(void *context, int slice, const Evidence *evidence) {
                                                   rounds->peak, record->measured));
 }
 
-/* A separate calibration scan comes before the first round, and serves them all. */
-static void select_readouts(Rounds *rounds, int slice) {
-    Readouts all = scan_readouts(rounds->scan, slice), *selected = &rounds->selected[slice];
-    selected->count = 0;
-    for (const Readout *readout = all.items; readout < all.items + all.count; readout++)
-        if (!readout->imaging ||
-            rank_of(rounds->scan, rounds->schedule, readout) < rounds->schedule->ends[rounds->round])
-            ((Readout *)selected->items)[selected->count++] = *readout;
+static const Readouts *select_readouts(const Rounds *rounds, Arena *arena) {
+    const Scan *scan = rounds->scan;
+    Readouts *selected = NEW(arena, Readouts, scan->slice_count);
+    for (int slice = 0; selected && slice < scan->slice_count; slice++) {
+        Readouts all = scan_readouts(scan, slice);
+        Readout *items = NEW(arena, Readout, all.count);
+        selected[slice].items = items;
+        for (int i = 0; items && i < all.count; i++)
+            if (is_in_round(scan, rounds->schedule, rounds->round, &all.items[i]))
+                items[selected[slice].count++] = all.items[i];
+    }
+    return arena->failed ? NULL : selected;
 }
 
-bool rounds_next(Rounds *rounds, Error *error) {
+bool rounds_next(Rounds *rounds, const Scan *scan, Error *error) {
+    SCRATCH(scratch);
     Subject *subject = &rounds->subject;
     RecordShape shape = rounds->shape;
-    for (int slice = 0; slice < subject->slice_count; slice++)
-        select_readouts(rounds, slice);
-    if (!session_run(rounds->session, &(Round){rounds->selected, observe, rounds}, error))
+    if (scan->slice_count != subject->slice_count)
+        return FAIL(error, "a slice began after the first round");
+    rounds->scan = scan;
+    Round round = {scan, select_readouts(rounds, &scratch), observe, rounds};
+    if (!(round.readouts ? session_run(rounds->session, &round, error) : OUT_OF_MEMORY(error)))
         return FAIL_IN(error, "round %d", rounds->round + 1);
     double later_descriptors[DESCRIPTORS];
     features_finish(subject_slices(subject, rounds->round), subject->slice_count,
@@ -148,11 +174,8 @@ static bool prepare(Rounds *rounds, const Settings *settings, Error *error) {
     Arena *arena = &rounds->arena;
     size_t slices = rounds->scan->slice_count;
     rounds->shape = (RecordShape){rounds->schedule->rounds, rounds->tasks.count, settings->samples};
-    rounds->selected = NEW(arena, Readouts, slices);
     rounds->descriptors = NEW(arena, double, slices *DESCRIPTORS);
     rounds->task_values = NEW(arena, double, slices * rounds->shape.tasks * rounds->shape.samples);
-    for (size_t slice = 0; rounds->selected && slice < slices; slice++)
-        rounds->selected[slice].items = NEW(arena, Readout, rounds->scan->slices[slice].count);
     if (!subject_init(&rounds->subject, rounds->shape, (int)slices, arena))
         return OUT_OF_MEMORY(error);
     for (int task = 0; task < MAX_TASKS; task++)

@@ -4,18 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mri/kernels.h"
 #include "mri/problem.h"
 #include "plugin/placement.h"
-#include "recon/cpu.h"
 #include "recon/vectors.h"
-
-#define FLAG(name) (1ULL << (ISMRMRD_ACQ_##name - 1))
 
 static const uint64_t NOT_IMAGE_DATA = FLAG(IS_NAVIGATION_DATA) | FLAG(IS_PHASECORR_DATA) | FLAG(IS_HPFEEDBACK_DATA) |
                                        FLAG(IS_DUMMYSCAN_DATA) | FLAG(IS_RTFEEDBACK_DATA) |
                                        FLAG(IS_SURFACECOILCORRECTIONSCAN_DATA) |
                                        FLAG(IS_PHASE_STABILIZATION_REFERENCE) | FLAG(IS_PHASE_STABILIZATION);
-static const uint64_t COMPRESSED = FLAG(COMPRESSION1) | FLAG(COMPRESSION2) | FLAG(COMPRESSION3) | FLAG(COMPRESSION4);
 static const float MAX_LINE_INTEGRAL = 1e6F;
 enum { MAX_READOUTS_A_SLICE = 1 << 20 };
 
@@ -23,11 +20,13 @@ struct NoiseRow {
     struct NoiseRow *next;
     int channels, count;
     float dwell;
-    float samples[];
+    _Alignas(64) float samples[];
 };
 
 Scan *scan_create(const char *xml, size_t length, Error *error) {
     Scan *scan = calloc(1, sizeof *scan);
+    if (scan)
+        scan->budget.limit = budget_shared_limit();
     if (scan ? header_parse(xml, length, &scan->arena, &scan->header, error) : OUT_OF_MEMORY(error))
         return scan;
     scan_free(scan);
@@ -35,38 +34,45 @@ Scan *scan_create(const char *xml, size_t length, Error *error) {
 }
 
 void scan_free(Scan *scan) {
+    if (scan && !scan->is_snapshot) {
+        budget_release(&scan->budget);
+        sample_store_close(&scan->samples);
+    }
     if (scan)
         arena_free(&scan->arena);
     free(scan);
 }
 
-/* Refuses a scan before the system would have to kill the process for it. */
-static bool reserve(Scan *scan, size_t bytes, Error *error) {
-    size_t memory = machine_memory();
-    scan->bytes += bytes;
-    return scan->bytes < memory / 4 * 3 ||
-           FAIL(error, "the scan and its images need more than three quarters of this machine's %zu MiB of memory",
-                memory >> 20);
-}
-
-static void *grown(Arena *arena, void *items, int count, int *capacity, size_t size) {
-    if (count < *capacity)
-        return items;
-    *capacity = MAX(16, 2 * count);
-    void *larger = arena_allocate(arena, *capacity, size);
-    return larger && count ? memcpy(larger, items, count * size) : larger;
+Scan *scan_snapshot(const Scan *scan, const int *ids, int count) {
+    Scan *copy = malloc(sizeof *copy);
+    if (!copy)
+        return NULL;
+    *copy = *scan;
+    copy->arena = (Arena){0};
+    copy->is_snapshot = true;
+    copy->slice_count = ids ? count : scan->slice_count;
+    copy->slices = NEW(&copy->arena, Slice, copy->slice_count);
+    for (int i = 0; copy->slices && i < copy->slice_count; i++) {
+        const Slice *slice = &scan->slices[ids ? ids[i] : i];
+        copy->slices[i] = *slice;
+        copy->slices[i].readouts = arena_copy(&copy->arena, slice->readouts, slice->count, sizeof(Readout));
+    }
+    if (!copy->arena.failed)
+        return copy;
+    scan_free(copy);
+    return NULL;
 }
 
 static Slice *find_slice(Scan *scan, const ISMRMRD_AcquisitionHeader *head, Error *error) {
     for (int i = scan->slice_count - 1; i >= 0; i--)
         if (scan->slices[i].number == head->idx.slice)
             return placement_is_unchanged(&scan->slices[i].first, head, error) ? &scan->slices[i] : NULL;
-    Slice *slices = grown(&scan->arena, scan->slices, scan->slice_count, &scan->slice_capacity, sizeof *slices);
+    Slice *slices = arena_grow(&scan->arena, scan->slices, scan->slice_count, &scan->slice_capacity, sizeof *slices);
     if (!(slices || OUT_OF_MEMORY(error)) ||
-        !reserve(scan, 3 * sizeof(float) * volume_slice_size(&scan->header.grid), error))
+        !budget_take(&scan->budget, 6 * sizeof(float) * volume_slice_size(&scan->header.grid), error))
         return NULL;
     scan->slices = slices;
-    slices[scan->slice_count] = (Slice){.number = head->idx.slice, .first = *head};
+    slices[scan->slice_count] = (Slice){.number = head->idx.slice, .id = scan->slice_count, .first = *head};
     return &slices[scan->slice_count++];
 }
 
@@ -74,11 +80,26 @@ static int kept_samples(const ISMRMRD_AcquisitionHeader *head) {
     return head->number_of_samples - head->discard_pre - head->discard_post;
 }
 
-static void copy_kept(const ISMRMRD_AcquisitionHeader *head, const float *data, float *out) {
+static const char NOT_FINITE[] = "its samples hold NaN or infinity";
+
+/* Gives their largest magnitude. */
+static float copy_kept(const ISMRMRD_AcquisitionHeader *head, const float *data, float *out) {
+    const MriKernels *kernels = SELECT_KERNELS(mri_kernels);
     size_t floats = 2 * (size_t)kept_samples(head);
-    for (size_t channel = 0; channel < head->active_channels; channel++)
-        memcpy(out + channel * floats, data + 2 * (channel * head->number_of_samples + head->discard_pre),
-               floats * sizeof *out);
+    float peak = 0;
+    for (size_t channel = 0; channel < head->active_channels && isfinite(peak); channel++) {
+        float own = kernels->copy(out + channel * floats,
+                                  data + 2 * (channel * head->number_of_samples + head->discard_pre), floats);
+        peak = peak > own ? peak : own;
+    }
+    return peak;
+}
+
+static float copy_view(const ISMRMRD_AcquisitionHeader *head, const float *data, float *out) {
+    float peak = 0;
+    for (size_t cell = 0; cell < head->number_of_samples; cell++)
+        peak = MAX(peak, fabsf(out[cell] = data[2 * cell]));
+    return peak;
 }
 
 static bool add_noise(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const float *data, size_t floats,
@@ -87,8 +108,10 @@ static bool add_noise(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const f
     if (!row)
         return OUT_OF_MEMORY(error);
     *row = (struct NoiseRow){scan->noise, head->active_channels, kept_samples(head), head->sample_time_us};
-    copy_kept(head, data, row->samples);
+    if (!isfinite(copy_kept(head, data, row->samples)))
+        return FAIL(error, NOT_FINITE);
     scan->noise = row;
+    scan->noise_rows++;
     return true;
 }
 
@@ -150,11 +173,19 @@ static bool check_line(const Scan *scan, const ISMRMRD_AcquisitionHeader *head, 
     return true;
 }
 
-static bool is_zero(const float *data, size_t floats) {
-    for (size_t i = 0; i < floats; i++)
-        if (data[i] != 0)
-            return false;
-    return true;
+/* A flag on the last readout of a slice is believed only where nothing suggests that more will follow: files are
+ * shuffled, and some set the flag in every average. */
+static void note_arrival(Scan *scan, Slice *slice, const ISMRMRD_AcquisitionHeader *head) {
+    const Header *header = &scan->header;
+    scan->interleaved |= slice->id != scan->newest && slice->count > 0;
+    scan->counter_fell |= scan->channels && head->scan_counter <= scan->last_counter;
+    scan->ended_too_soon |= slice->ended;
+    scan->newest = slice->id;
+    scan->last_counter = head->scan_counter;
+    bool in_order = !scan->counter_fell || slice->first.flags & FLAG(FIRST_IN_SLICE),
+         full = !scan_is_ct(scan) && slice->count + 1 == header->mri.encoded[1] * header->averages;
+    slice->ended = head->flags & FLAG(LAST_IN_SLICE) && head->idx.average + 1 >= header->averages &&
+                   !scan->ended_too_soon && slice->count > 0 && (in_order || full);
 }
 
 static bool add_readout(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const float *data, size_t floats,
@@ -165,34 +196,37 @@ static bool add_readout(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const
     Slice *slice = find_slice(scan, head, error);
     if (!slice)
         return false;
+    note_arrival(scan, slice, head);
+    scan->dwell = scan->channels ? scan->dwell : head->sample_time_us;
     scan->channels = scan->header.mri.coils = head->active_channels;
-    bool zero = is_zero(data, floats);
-    scan->has_signal |= !zero;
-    if (zero && !scan_is_ct(scan)) /* how a masked full scan stores a line that was not acquired */
-        return true;
     if (slice->count == MAX_READOUTS_A_SLICE)
         return FAIL(error, "a slice has more than %d readouts", MAX_READOUTS_A_SLICE);
-    float *samples = NEW(&scan->arena, float, scan_is_ct(scan) ? floats / 2 : floats);
-    Readout *readouts = grown(&scan->arena, slice->readouts, slice->count, &slice->capacity, sizeof *readouts);
-    if (scan->arena.failed)
+    float *samples = sample_store_take(&scan->samples, scan_is_ct(scan) ? floats / 2 : floats);
+    Readout *readouts = arena_grow(&scan->arena, slice->readouts, slice->count, &slice->capacity, sizeof *readouts);
+    if (!samples || !readouts)
         return OUT_OF_MEMORY(error);
-    if (scan_is_ct(scan))
-        for (size_t cell = 0; cell < floats / 2; cell++)
-            samples[cell] = data[2 * cell];
-    else
-        copy_kept(head, data, samples);
+    slice->readouts = readouts;
+    float peak = (scan_is_ct(scan) ? copy_view : copy_kept)(head, data, samples);
+    if (!isfinite(peak))
+        return FAIL(error, NOT_FINITE);
+    scan->has_signal |= peak > 0;
+    if (peak == 0 && !scan_is_ct(scan)) /* how a masked full scan stores a line that was not acquired */
+        return true;
     bool calibration = head->flags & FLAG(IS_PARALLEL_CALIBRATION),
          both = head->flags & FLAG(IS_PARALLEL_CALIBRATION_AND_IMAGING);
-    slice->readouts = readouts;
-    readouts[slice->count++] =
-        (Readout){samples, head->idx.kspace_encode_step_1, scan_is_ct(scan) ? head->user_float[0] : 0,
-                  both || !calibration, both || calibration};
+    scan->readouts++;
+    readouts[slice->count++] = (Readout){samples,
+                                         head->idx.kspace_encode_step_1,
+                                         scan_is_ct(scan) ? head->user_float[0] : 0,
+                                         both || !calibration,
+                                         both || calibration,
+                                         peak};
     return true;
 }
 
 static bool add_row(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const float *data, size_t floats, Error *error) {
     size_t stated = (size_t)2 * head->number_of_samples * head->active_channels;
-    if (head->flags & COMPRESSED)
+    if (head->flags & COMPRESSED_FLAGS)
         return FAIL(error, "compressed readouts (flags 53 to 56) are not supported");
     if (floats != stated)
         return FAIL(error, "its header says %d samples and %d channels, which is %zu values, but it holds %zu",
@@ -202,15 +236,15 @@ static bool add_row(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const flo
     if (kept_samples(head) < 1 || head->active_channels < 1 || head->active_channels > MAX_COILS)
         return FAIL(error, "it has %d samples and %d channels; 1 to %d channels are supported", kept_samples(head),
                     head->active_channels, MAX_COILS);
-    if (!vector_is_finite(data, floats))
-        return FAIL(error, "its samples hold NaN or infinity");
-    return reserve(scan, floats * sizeof *data + 512, error) &&
+    if (scan_is_ct(scan) && !vector_is_finite(data, floats))
+        return FAIL(error, NOT_FINITE);
+    return budget_take(&scan->budget, floats * sizeof *data + 512, error) &&
            (head->flags & FLAG(IS_NOISE_MEASUREMENT) ? add_noise : add_readout)(scan, head, data, floats, error);
 }
 
-bool scan_add(Scan *scan, const ISMRMRD_AcquisitionHeader *head, const float *data, size_t floats, Error *error) {
+bool scan_add(Scan *scan, const Acquisition *row, Error *error) {
     scan->rows++;
-    return add_row(scan, head, data, floats, error) || FAIL_IN(error, "row %zu", scan->rows - 1);
+    return add_row(scan, &row->head, row->data, row->floats, error) || FAIL_IN(error, "row %zu", scan->rows - 1);
 }
 
 static int by_place(const void *first, const void *second) {
@@ -238,8 +272,8 @@ static void order_readouts(const Scan *scan, Slice *slice) {
 
 static bool prepare_whitening(Scan *scan, Error *error) {
     SCRATCH(scratch);
-    NoiseReadout *readouts = NEW(&scratch, NoiseReadout, scan->rows);
-    float dwell = scan->slices[0].first.sample_time_us;
+    NoiseReadout *readouts = NEW(&scratch, NoiseReadout, scan->noise_rows);
+    float dwell = scan->dwell;
     int count = 0;
     for (const struct NoiseRow *row = scan->noise; readouts && row; row = row->next) {
         float ratio = row->dwell / dwell > 1e-4F && row->dwell / dwell < 1e4F ? row->dwell / dwell : 1;
@@ -269,6 +303,15 @@ bool scan_finish(Scan *scan, Error *error) {
             warnings_add(&scan->warnings, "some slices hold only zeros, and are black");
     }
     return placement_arrange(scan, error) && (scan_is_ct(scan) || !scan->noise || prepare_whitening(scan, error));
+}
+
+bool scan_is_imaging_row(const Scan *scan, const ISMRMRD_AcquisitionHeader *head) {
+    if (head->flags & (NOT_IMAGE_DATA | FLAG(IS_NOISE_MEASUREMENT)))
+        return false;
+    bool separate = false;
+    for (int i = 0; head->flags & FLAG(IS_PARALLEL_CALIBRATION) && i < scan->slices[0].count; i++)
+        separate |= !scan->slices[0].readouts[i].imaging;
+    return !separate || head->flags & FLAG(IS_PARALLEL_CALIBRATION_AND_IMAGING);
 }
 
 bool scan_is_undersampled(const Scan *scan) {

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <omp.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,11 +42,12 @@ typedef struct {
 
 struct Session {
     Arena arena;
-    const Scan *scan;
     Result result;
+    int slice_count;
+    Budget budget; /* for working memory */
     SliceState *slices;
-    Worker *workers; /* one a thread, and a last one for slices that all threads share */
-    int threads;
+    Worker *workers;    /* one a thread, and a last one for slices that all threads share */
+    int threads, lanes; /* lanes: slices at a time */
 };
 
 typedef struct {
@@ -53,6 +55,7 @@ typedef struct {
     const Round *round;
     int next, done, failed_slice;
     Error *error;
+    pthread_mutex_t lock;
 } Queue;
 
 /* Takes slices until `end`. Of several failures the first slice's is kept, so the message does not depend on timing. */
@@ -63,21 +66,24 @@ static void work(Queue *queue, Worker *worker, int end) {
         worker->cosign = cosign_create(settings->model, settings->cosign);
     for (;;) {
         int slice = -1;
-#pragma omp critical(session)
+        pthread_mutex_lock(&queue->lock);
         if (queue->next < MIN(end, queue->failed_slice))
             slice = queue->next++;
+        pthread_mutex_unlock(&queue->lock);
         if (slice < 0)
             return;
         Error error;
-        SliceJob job = {session->scan, &session->result, queue->round, slice, &session->slices[slice], worker->cosign};
+        SliceJob job = {&session->result, queue->round, slice, &session->slices[slice], worker->cosign};
         bool done = job.cosign ? slice_reconstruct(&job, &error) : OUT_OF_MEMORY(&error);
-#pragma omp critical(session)
+        pthread_mutex_lock(&queue->lock);
         if (done && settings->progress) {
-            settings->progress(settings->context, ++queue->done, session->scan->slice_count);
+            settings->progress(settings->context, ++queue->done, session->slice_count);
         } else if (!done && slice < queue->failed_slice) {
             queue->failed_slice = slice;
-            error_set(queue->error, "slice %d: %s", session->scan->slices[slice].number, error.message);
+            *queue->error = error;
+            error_prefix(queue->error, "slice %d", session->result.scan->slices[slice].number);
         }
+        pthread_mutex_unlock(&queue->lock);
     }
 }
 
@@ -85,8 +91,9 @@ static void summarise(Session *session) {
     Result *result = &session->result;
     const Settings *settings = &result->settings;
     result->residual = result->noise_level = result->residual_over_noise = 0;
-    result->warnings = session->scan->warnings;
-    for (const SliceState *slice = session->slices; slice < session->slices + result->direct.slices; slice++) {
+    result->warnings = session->result.scan->warnings;
+    for (int index = 0; index < session->slice_count; index++) {
+        const SliceSummary *slice = &session->slices[index].summary;
         if (slice->residual > result->residual) {
             result->residual = slice->residual;
             result->noise_level = slice->noise_level;
@@ -110,22 +117,46 @@ static void summarise(Session *session) {
                      "the samples were not trained for these settings, so series 3 may understate the error");
 }
 
+static size_t working_pixels(const Scan *scan) {
+    const Header *header = &scan->header;
+    return (size_t)header->grid.columns * (scan_is_ct(scan) ? header->grid.rows : header->mri.encoded[1]);
+}
+
+/* Of a slice's problem, which rounds keep. */
+static size_t kept_bytes(const Scan *scan) {
+    return working_pixels(scan) * (64 + 16 * (size_t)MIN(scan->channels, 16));
+}
+
+/* As many slices at a time as there are threads, or as there is memory for. */
+static bool choose_lanes(Session *session, Error *error) {
+    const Scan *scan = session->result.scan;
+    size_t pixel =
+        16 * (size_t)scan->channels + (session->result.settings.method == METHOD_COSIGN ? NETWORK_BYTES_A_PIXEL : 0);
+    size_t lane = kept_bytes(scan) + pixel * working_pixels(scan);
+    session->lanes = (int)CLAMP(session->budget.limit / 2 / lane, 1, (size_t)session->threads);
+    return budget_take(&session->budget, lane * MIN(session->lanes + (session->lanes > 1), session->slice_count),
+                       error);
+}
+
 /* A slice a thread scales best. The few slices that would leave most threads idle get all of them in turn. */
 bool session_run(Session *session, const Round *round, Error *error) {
-    int slices = session->scan->slice_count, threads = session->threads, rest = slices % threads;
-    int shared_from = threads == 1 ? 0 : 2 * rest > threads ? slices : slices - rest;
-    Queue queue = {session, round, .failed_slice = slices, .error = error};
+    int slices = session->slice_count, lanes = session->lanes, rest = slices % lanes;
+    int shared_from = lanes == 1 ? 0 : 2 * rest > lanes ? slices : slices - rest;
+    if (round && !session->slices[0].problem && !budget_take(&session->budget, slices * kept_bytes(round->scan), error))
+        return false;
+    session->result.scan = round ? round->scan : session->result.scan;
+    session->result.undersampled = round || scan_is_undersampled(session->result.scan);
+    Queue queue = {session, round, .failed_slice = slices, .error = error, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (shared_from > 0) {
-#pragma omp parallel num_threads(MIN(threads, slices))
+#pragma omp parallel num_threads(MIN(lanes, slices))
         {
             omp_set_num_threads(1);
             work(&queue, &session->workers[omp_get_thread_num()], shared_from);
         }
     }
-    work(&queue, &session->workers[threads], slices);
+    work(&queue, &session->workers[lanes], slices);
     if (queue.failed_slice < slices)
         return false;
-    session->result.undersampled = round || scan_is_undersampled(session->scan);
     summarise(session);
     return true;
 }
@@ -133,22 +164,25 @@ bool session_run(Session *session, const Round *round, Error *error) {
 static bool prepare(Session *session, Error *error) {
     Result *result = &session->result;
     Settings *settings = &result->settings;
-    if (!settings_resolve(settings, session->scan, error))
+    if (!settings_resolve(settings, session->result.scan, error) || !choose_lanes(session, error))
         return false;
-    result->direct = scan_new_volume(session->scan, &session->arena);
+    result->direct = scan_new_volume(session->result.scan, &session->arena);
     if (settings->method != METHOD_DIRECT)
-        result->image = scan_new_volume(session->scan, &session->arena);
+        result->image = scan_new_volume(session->result.scan, &session->arena);
     if (settings->method == METHOD_COSIGN && settings->samples)
-        result->spread = scan_new_volume(session->scan, &session->arena);
-    session->slices = NEW(&session->arena, SliceState, session->scan->slice_count);
-    session->workers = NEW(&session->arena, Worker, session->threads + 1);
+        result->spread = scan_new_volume(session->result.scan, &session->arena);
+    session->slices = NEW(&session->arena, SliceState, session->slice_count);
+    session->workers = NEW(&session->arena, Worker, session->lanes + 1);
     return !session->arena.failed || OUT_OF_MEMORY(error);
 }
 
 Session *session_create(const Scan *scan, const Settings *settings, Error *error) {
     Session *session = malloc(sizeof *session);
     if (session)
-        *session = (Session){.scan = scan, .result.settings = *settings, .threads = omp_get_max_threads()};
+        *session = (Session){.result = {scan, *settings},
+                             .slice_count = scan->slice_count,
+                             .budget.limit = scan->budget.limit - scan->budget.used,
+                             .threads = omp_get_max_threads()};
     if (session ? prepare(session, error) : OUT_OF_MEMORY(error))
         return session;
     session_free(session);
@@ -158,10 +192,11 @@ Session *session_create(const Scan *scan, const Settings *settings, Error *error
 void session_free(Session *session) {
     if (!session)
         return;
-    for (int slice = 0; session->slices && slice < session->scan->slice_count; slice++)
+    for (int slice = 0; session->slices && slice < session->slice_count; slice++)
         problem_free(session->slices[slice].problem);
-    for (int worker = 0; session->workers && worker <= session->threads; worker++)
+    for (int worker = 0; session->workers && worker <= session->lanes; worker++)
         cosign_free(session->workers[worker].cosign);
+    budget_release(&session->budget);
     arena_free(&session->arena);
     free(session);
 }

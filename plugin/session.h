@@ -10,6 +10,22 @@ typedef enum { METHOD_DIRECT, METHOD_TV, METHOD_COSIGN, METHOD_DEFAULT } Method;
 
 extern const char *const METHOD_NAMES[4];
 
+typedef struct Result Result;
+
+typedef struct {
+    double residual, noise_level;
+    const char *warnings[2]; /* static texts */
+} SliceSummary;
+
+/* For a scan that is reconstructed as it arrives. Called from several threads at once, and never in a round. */
+typedef struct {
+    /* Fills the slice from an earlier run, if that is still right. */
+    bool (*recall)(void *context, const Result *result, int slice, SliceSummary *summary);
+    void (*show_direct)(void *context, const Result *result, int slice);
+    void (*keep)(void *context, const Result *result, int slice, const SliceSummary *summary);
+    void *context;
+} SliceHooks;
+
 typedef struct {
     Method method;
     FbpFilter filter;
@@ -19,6 +35,8 @@ typedef struct {
     uint64_t seed;
     void (*progress)(void *context, int done, int total); /* optional; never called by two threads at once */
     void *context;
+    const SliceHooks *hooks;      /* optional */
+    const atomic_bool *cancelled; /* optional: a run fails soon after it is set */
 } Settings;
 
 Settings settings_default(void);
@@ -29,17 +47,19 @@ Method settings_method(const Settings *settings, const Scan *scan);
 /* Fills in the defaults that depend on the scan or the model, and checks that the two fit. */
 bool settings_resolve(Settings *settings, const Scan *scan, Error *error);
 
-typedef struct {
+struct Result {
+    const Scan *scan;
     Settings settings;            /* as used: no defaults are left in them */
     Volume direct, image, spread; /* series 1 to 3; `values` is NULL where there is none */
     bool undersampled;
     double residual, noise_level; /* of the slice with the largest residual; the level is 0 for a direct image */
     double residual_over_noise;   /* the largest over slices */
     Warnings warnings;
-} Result;
+};
 
 /* One round of a multi-round scan. */
 typedef struct {
+    const Scan *scan;         /* with the slices of the session's first, and perhaps more readouts */
     const Readouts *readouts; /* for each slice; they hold those of the round before */
     /* Called for each learned slice, from several threads at once. False means that memory ran out. */
     bool (*observe)(void *context, int slice, const Evidence *evidence);

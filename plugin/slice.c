@@ -19,9 +19,9 @@ static bool reconstruct_tv(const SliceJob *job, const Problem *problem, Error *e
     if (!iterations)
         return OUT_OF_MEMORY(error);
     if (iterations == TV_MAX_ITERATIONS)
-        job->state->warnings[1] = "TV reached its iteration limit before it converged";
+        job->state->summary.warnings[1] = "TV reached its iteration limit before it converged";
     problem->to_pixels(problem, image, volume_slice(&job->result->image, job->index));
-    job->state->residual = problem_residual(problem, image);
+    job->state->summary.residual = problem_residual(problem, image);
     return true;
 }
 
@@ -73,14 +73,14 @@ static bool reconstruct_learned(const SliceJob *job, Problem *problem, Error *er
     if (!samples || (state->problem && !look_back(job, problem, &scratch, &start, &evidence)))
         return OUT_OF_MEMORY(error);
     bool warm = state->problem && state->problem->density >= WARM_START_SHARE * problem->density;
-    Random random = random_split((Random){result->settings.seed}, job->index);
+    Random random = random_split((Random){result->settings.seed}, result->scan->slices[job->index].number);
     const float *image = cosign_estimate(job->cosign, problem, warm ? &start : NULL, random_split(random, 0), error);
     if (!image)
         return false;
     problem->to_pixels(problem, image, pixels);
-    state->residual = problem_residual(problem, image);
+    state->summary.residual = problem_residual(problem, image);
     if (problem->density < LOWEST_TRAINED_DENSITY[result->image.modality])
-        state->warnings[1] = "the scan is sparser than any that the model was trained on";
+        state->summary.warnings[1] = "the scan is sparser than any that the model was trained on";
     if (job->round) {
         state->end.image = arena_copy(&problem->arena, image, operator_image_size(problem->op), sizeof *image);
         state->end.memory = cosign_copy_memory(job->cosign, &problem->arena, &state->end.memory_size);
@@ -102,30 +102,53 @@ static bool is_finite(const Volume *volume, int slice) {
     return !volume->values || vector_is_finite(volume_slice(volume, slice), volume_slice_size(volume));
 }
 
-bool slice_reconstruct(const SliceJob *job, Error *error) {
+static bool refuse_nan(Error *error) {
+    return FAIL(error, "the image holds NaN or infinity: the samples are too large or too small to reconstruct");
+}
+
+static bool solve(const SliceJob *job, Problem *problem, const SliceHooks *hooks, Error *error) {
     const Result *result = job->result;
-    SliceState *state = job->state;
     Method method = result->settings.method;
-    Readouts readouts = job->round ? job->round->readouts[job->index] : scan_readouts(job->scan, job->index);
-    if (!readouts.count)
-        return true;
-    Problem *problem = scan_problem(job->scan, readouts, result->settings.filter, method == METHOD_DIRECT, error);
-    if (!problem)
-        return false;
-    state->residual = problem->direct_residual;
-    state->noise_level = method == METHOD_DIRECT ? 0 : problem_noise_level(problem);
-    state->warnings[0] = problem->warning;
-    state->warnings[1] = NULL;
+    SliceSummary *summary = &job->state->summary;
+    problem->cancelled = result->settings.cancelled;
+    *summary = (SliceSummary){
+        problem->direct_residual, method == METHOD_DIRECT ? 0 : problem_noise_level(problem), {problem->warning}};
     memcpy(volume_slice(&result->direct, job->index), problem->direct,
            volume_slice_size(&result->direct) * sizeof(float));
-    bool done = method == METHOD_DIRECT ||
-                (method == METHOD_TV ? reconstruct_tv(job, problem, error) : reconstruct_learned(job, problem, error));
+    if (!is_finite(&result->direct, job->index))
+        return refuse_nan(error);
+    if (hooks)
+        hooks->show_direct(hooks->context, result, job->index);
+    /* A CT grid grows to hold the object, and so can be far larger than the header says. */
+    if (method == METHOD_COSIGN && operator_pixels(problem->op) > result->scan->budget.limit / NETWORK_BYTES_A_PIXEL)
+        return FAIL(error, "the object spans too many pixels for the memory that a scan may have");
+    if (method != METHOD_DIRECT &&
+        !(method == METHOD_TV ? reconstruct_tv(job, problem, error) : reconstruct_learned(job, problem, error)))
+        return false;
+    return (is_finite(&result->image, job->index) && is_finite(&result->spread, job->index) &&
+            isfinite(summary->residual)) ||
+           refuse_nan(error);
+}
+
+bool slice_reconstruct(const SliceJob *job, Error *error) {
+    const Result *result = job->result;
+    const Settings *settings = &result->settings;
+    const SliceHooks *hooks = job->round ? NULL : settings->hooks;
+    SliceState *state = job->state;
+    Readouts readouts = job->round ? job->round->readouts[job->index] : scan_readouts(result->scan, job->index);
+    if (!readouts.count || (hooks && hooks->recall(hooks->context, result, job->index, &state->summary))) {
+        if (hooks)
+            hooks->show_direct(hooks->context, result, job->index);
+        return true;
+    }
+    Problem *problem = scan_problem(result->scan, readouts, settings->filter, settings->method == METHOD_DIRECT, error);
+    bool done = problem && solve(job, problem, hooks, error) &&
+                (!is_cancelled(settings->cancelled) || FAIL(error, "cancelled"));
     problem_free(state->problem);
     state->problem = job->round && done ? problem : NULL;
     if (!state->problem)
         problem_free(problem);
-    return done &&
-           ((is_finite(&result->direct, job->index) && is_finite(&result->image, job->index) &&
-             is_finite(&result->spread, job->index) && isfinite(state->residual)) ||
-            FAIL(error, "the image holds NaN or infinity: the samples are too large or too small to reconstruct"));
+    if (done && hooks)
+        hooks->keep(hooks->context, result, job->index, &state->summary);
+    return done;
 }

@@ -3,9 +3,10 @@
 
 #include "plugin/session.h"
 
+enum { NETWORK_BYTES_A_PIXEL = 800 }; /* working memory of the shipped models */
+
 typedef struct {
-    double residual, noise_level;
-    const char *warnings[2]; /* static texts */
+    SliceSummary summary;
 
     /* Kept from one round to the next; the problem's arena owns the start. */
     Problem *problem;
@@ -13,7 +14,6 @@ typedef struct {
 } SliceState;
 
 typedef struct {
-    const Scan *scan;
     const Result *result; /* whose slice is filled */
     const Round *round;   /* or NULL */
     int index;

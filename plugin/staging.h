@@ -7,9 +7,14 @@
 typedef struct {
     Arena arena;
     const char *folder, *hidden;
+    int lock; /* on the hidden folder, for as long as it is in use */
 } Staging;
 
-/* Makes the folder and its parents, and checks that it can be written and holds none of `names`. */
+/* "" when memory runs out, which nothing can open. */
+const char *path_join(Arena *arena, const char *folder, const char *name);
+
+/* Makes the folder and its parents, and checks that it can be written and holds none of `names`. Removes
+ * the hidden folders of runs that were killed. */
 bool staging_check(const char *folder, const char *const *names, bool overwrite, Error *error);
 
 bool staging_open(Staging *staging, const char *folder, Error *error);
@@ -17,8 +22,9 @@ bool staging_open(Staging *staging, const char *folder, Error *error);
 /* Where to write an entry. Lives until staging_close. */
 const char *staging_path(Staging *staging, const char *name);
 
-/* Moves those of `names` that were written into the folder, in that order. With `overwrite`, all old ones go. */
-bool staging_commit(Staging *staging, const char *const *names, bool overwrite, Error *error);
+/* Moves those of `names` that were written into the folder, in that order. With `overwrite`, all old ones go.
+ * `durable` waits for the disk, so that they also survive a power cut. */
+bool staging_commit(Staging *staging, const char *const *names, bool overwrite, bool durable, Error *error);
 
 /* Removes whatever was not committed. */
 void staging_close(Staging *staging);

@@ -25,6 +25,9 @@ xmlNode *xml_next_named(xmlNode *node);
 /* Without the white space around it; "" where absent. */
 const char *xml_text(Xml *xml, xmlNode *node, const char *path);
 
+/* An attribute of this name, or else a child. */
+const char *xml_field(Xml *xml, xmlNode *node, const char *name);
+
 typedef struct {
     double low, high;
     bool whole;

@@ -5,8 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { ALIGNMENT = 64, SLACK = 160 };
+enum { ALIGNMENT = 64, SLACK = 160, HUGE_PAGE = 2 << 20 };
 
 struct ArenaBlock {
     struct ArenaBlock *previous;
@@ -23,12 +24,24 @@ void *arena_allocate(Arena *arena, size_t count, size_t size) {
     block->previous = arena->last;
     arena->last = block;
     char *start = (char *)(block + 1);
+    size_t lead = -(uintptr_t)start % HUGE_PAGE;
+    if (count * size >= lead + HUGE_PAGE) /* or faulting it in would take longer than most uses of it */
+        madvise(start + lead, (count * size - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
     return start + (-(uintptr_t)start & (ALIGNMENT - 1));
 }
 
 void *arena_copy(Arena *arena, const void *source, size_t count, size_t size) {
     void *copy = arena_allocate(arena, count, size);
     return copy && count ? memcpy(copy, source, count * size) : copy;
+}
+
+void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t size) {
+    if (count < *capacity)
+        return items;
+    int wanted = count < 8 ? 16 : 2 * count;
+    void *larger = arena_allocate(arena, wanted, size);
+    *capacity = larger ? wanted : *capacity;
+    return larger && count ? memcpy(larger, items, count * size) : larger;
 }
 
 char *arena_print(Arena *arena, const char *format, ...) {

@@ -16,6 +16,10 @@ typedef struct {
 /* Zeroed, aligned for any vector, and followed by readable slack so that a vector load may start at any element. */
 void *arena_allocate(Arena *arena, size_t count, size_t size);
 void *arena_copy(Arena *arena, const void *source, size_t count, size_t size);
+
+/* `items`, or a larger copy if it has no room for one more. The old one stays valid. */
+void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t size);
+
 char *arena_print(Arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* The arena may itself live in one of its allocations. */

@@ -114,7 +114,7 @@ static bool evaluate(Cosign *cosign, const Problem *problem, const float *estima
     /* Beyond the range of training, the nearest trained value is the safer one. */
     engine_input(engine, IN_SCAN)[0] = logf(CLAMP(problem->measured.noise, 1e-3F, 1)) / 2 + 2;
     engine_input(engine, IN_SCAN)[1] = logf(CLAMP(problem->density, 0.025F, 1)) + 2;
-    return engine_run(engine, error);
+    return is_cancelled(problem->cancelled) ? FAIL(error, "cancelled") : engine_run(engine, error);
 }
 
 /* out = skip * base + gain * the network's image; `spread` gets what its trust means at this gain. */

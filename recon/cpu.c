@@ -1,5 +1,7 @@
 #include "recon/cpu.h"
 
+#include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -25,4 +27,19 @@ CpuPath cpu_path(void) {
     return best;
 }
 
-size_t machine_memory(void) { return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE); }
+static size_t find_memory(void) {
+    size_t physical = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+    char text[32];
+    FILE *file = fopen("/sys/fs/cgroup/memory.max", "re");
+    size_t limit = file && fgets(text, sizeof text, file) ? strtoull(text, NULL, 10) : 0;
+    if (file)
+        fclose(file);
+    return limit && limit < physical ? limit : physical;
+}
+
+size_t machine_memory(void) {
+    static atomic_size_t memory;
+    if (!memory)
+        memory = find_memory();
+    return memory;
+}

@@ -10,7 +10,7 @@ extern const char *const CPU_PATH_NAMES[4];
 /* The best path of this processor, or the lower one that the environment variable CONRECON_CPU names. */
 CpuPath cpu_path(void);
 
-/* Physical memory, in bytes. */
+/* Physical memory, or less where a container limits it; in bytes. */
 size_t machine_memory(void);
 
 #if defined(__x86_64__)

@@ -9,6 +9,7 @@ extern "C" {
 
 typedef struct {
     char message[640];
+    bool is_memory; /* it ran out, or a limit on it was reached */
 } Error;
 
 void error_set(Error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
@@ -18,7 +19,8 @@ void error_prefix(Error *error, const char *format, ...) __attribute__((format(p
 
 #define FAIL(error, ...) (error_set(error, __VA_ARGS__), false)
 #define FAIL_IN(error, ...) (error_prefix(error, __VA_ARGS__), false)
-#define OUT_OF_MEMORY(error) FAIL(error, "out of memory")
+#define FAIL_FOR_MEMORY(error, ...) (error_set(error, __VA_ARGS__), (error)->is_memory = true, false)
+#define OUT_OF_MEMORY(error) FAIL_FOR_MEMORY(error, "out of memory")
 
 #ifdef __cplusplus
 }

@@ -4,6 +4,8 @@
  * "Pixels" are what the user gets: the header's matrix, in HU or in the receiver's units. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "recon/arena.h"
 #include "recon/error.h"
 #include "recon/operator.h"
@@ -17,6 +19,7 @@ typedef struct {
     int step;             /* kspace_encode_step_1 */
     float angle;          /* CT, in radians */
     bool imaging, calibration;
+    float peak; /* the largest magnitude among the floats */
 } Readout;
 
 typedef struct {
@@ -45,7 +48,11 @@ struct Problem {
 
     /* An image of another problem of the same slice, in this one's units and phase. */
     void (*adopt)(const Problem *self, const Problem *other, const float *image, float *out);
+
+    const atomic_bool *cancelled; /* optional: once it is set, TV ends early and the sampler fails */
 };
+
+static inline bool is_cancelled(const atomic_bool *flag) { return flag && *flag; }
 
 void problem_free(Problem *problem);
 

@@ -140,7 +140,7 @@ int tv_reconstruct(const Problem *problem, float *image) {
         memcpy(checked, image, size * sizeof *image);
         for (int i = 0; i < CHECK_INTERVAL; i++, iterations++)
             iterate(&tv);
-    } while (iterations < TV_MAX_ITERATIONS &&
+    } while (iterations < TV_MAX_ITERATIONS && !is_cancelled(problem->cancelled) &&
              vector_distance(image, checked, size) > TOLERANCE * vector_norm(image, size));
     return iterations;
 }

@@ -61,6 +61,11 @@ void vector_scale(float *out, float factor, size_t count) {
         out[i] *= factor;
 }
 
+void vector_copy_scaled(float *restrict out, const float *restrict a, float factor, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        out[i] = factor * a[i];
+}
+
 void vector_add_scaled(float *out, const float *a, float factor, const float *b, size_t count) {
 #pragma omp simd
     for (size_t i = 0; i < count; i++)

@@ -17,6 +17,7 @@ float vector_max(const float *a, size_t count);
 bool vector_is_finite(const float *a, size_t count);
 void vector_fill(float *out, float value, size_t count);
 void vector_scale(float *out, float factor, size_t count);
+void vector_copy_scaled(float *restrict out, const float *restrict a, float factor, size_t count);
 
 /* out = a + factor * b; `out` may be either input. */
 void vector_add_scaled(float *out, const float *a, float factor, const float *b, size_t count);

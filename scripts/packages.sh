@@ -1,9 +1,10 @@
 # Sourced by the other scripts: the Debian packages that each step needs, and a way to install the missing ones.
 BUILD_PACKAGES="build-essential cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev libonnx-dev
   libdnnl-dev libfftw3-dev libopenblas-openmp-dev liblapacke-dev libhdf5-dev libismrmrd-dev libdcmtk-dev
-  libinsighttoolkit5-dev libxml2-dev libjansson-dev libpng-dev zlib1g-dev"
+  libinsighttoolkit5-dev libxml2-dev libjansson-dev libpng-dev zlib1g-dev libssl-dev"
 DEMO_PACKAGES="invesalius-examples mricron-data"
-TEST_PACKAGES="libcmocka-dev clang-format clang-tidy libomp-dev dicom3tools ismrmrd-schema libxml2-utils python3-venv"
+TEST_PACKAGES="libcmocka-dev clang-format clang-tidy libomp-dev dicom3tools ismrmrd-schema libxml2-utils python3-venv
+  orthanc openssl"
 
 install_packages() {
     local missing=() package root=()

@@ -10,3 +10,11 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE test_support conrecon_${folder})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+# With -DCONRECON_FUZZ=ON and clang these are libFuzzer programs; otherwise each runs the files that it is given.
+file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/fuzz_*.c)
+foreach(source ${fuzzers})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source} fuzz/support.c $<$<NOT:$<BOOL:${CONRECON_FUZZ}>>:fuzz/replay.c>)
+  target_link_libraries(${name} PRIVATE conrecon_plugin_server $<$<BOOL:${CONRECON_FUZZ}>:-fsanitize=fuzzer>)
+endforeach()

@@ -3,6 +3,8 @@ import itertools
 import pytest
 
 from tests.scans import ROOT, Output, Raw, run
+from tests.sites import Site
+from tests.wire import Server
 
 
 @pytest.fixture
@@ -47,3 +49,26 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("the data folder ../shared is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def sites(tmp_path_factory):
+    return {modality: Site(tmp_path_factory.mktemp(modality), modality) for modality in ("ct", "mri")}
+
+
+@pytest.fixture(params=["ct", "mri"])
+def site(request, sites):
+    return sites[request.param]
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts servers, which must then end cleanly unless the test killed them."""
+    servers = []
+
+    def serve(*options, **process_options):
+        servers.append(Server(tmp_path / f"server-{len(servers)}.log", *options, **process_options))
+        return servers[-1]
+
+    yield serve
+    assert [server.log() for server in servers if server.stop() not in (0, -9)] == []

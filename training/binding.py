@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 BUILD = Path(os.environ.get("CONRECON_BUILD", Path(__file__).parent.parent / "build"))
-_ERROR_SIZE = 640
+_ERROR_SIZE = 641
 _Output = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int), ctypes.POINTER(ctypes.c_float))
 
 

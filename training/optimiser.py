@@ -47,8 +47,10 @@ class Optimiser:
     def step(self, loss: Tensor) -> None:
         gradients = torch.autograd.grad(loss, self.parameters, allow_unused=True, materialize_grads=True)
         with torch.no_grad():
-            flat = torch.cat([gradient.flatten() for gradient in gradients]).nan_to_num(0, 0, 0)
-            norm = flat.norm().clamp(max=1e12)
+            flat = torch.cat([gradient.flatten() for gradient in gradients])
+            sound = flat.norm().isfinite()  # otherwise no step: Muon would follow its old momentum at full length
+            flat = flat.where(sound, 0)
+            norm = flat.norm()
             limited = norm.minimum(2 * self.usual_norm)  # one odd scan must not fill the momentum
             self.usual_norm.lerp_(limited + 1e-6, 0.02)
             parts = (flat * (limited / (norm + 1e-12))).split([value.numel() for value in self.parameters])
@@ -60,7 +62,9 @@ class Optimiser:
             for shape, group in self.groups.items():
                 gradient = torch.stack([parts[index] for index in group]).view(-1, *shape)
                 ahead = gradient.lerp(self.momenta[shape].lerp_(gradient, 1 - MOMENTUM), MOMENTUM).flatten(2)
-                update = _orthogonalise(ahead).view_as(gradient) * (0.2 * max(ahead.shape[1:]) ** 0.5 * self.rate)
+                update = _orthogonalise(ahead).view_as(gradient) * (
+                    0.2 * max(ahead.shape[1:]) ** 0.5 * self.rate * sound
+                )
                 kept = 1 - WEIGHT_DECAY * self.rate
                 for index, change in zip(group, update, strict=True):
                     self.parameters[index].mul_(kept).sub_(change)

@@ -20,6 +20,7 @@ from .mri_scans import MriScans
 SHIPPED = Path(__file__).parent.parent / "models"
 FIRST_RATE = 2e-3
 REPORT_SECONDS = 60
+REPORTS_PER_SAVE = 3
 
 
 @cache
@@ -27,21 +28,25 @@ def _scans(packed: Path, modality: str) -> CtScans | MriScans:
     return (CtScans if modality == "ct" else MriScans)(*(unpack(packed, modality, s) for s in ("train", "pool")))
 
 
-def _wait_for_device() -> None:
+def _save(jobs: list[Job], out: Path) -> None:
     if torch.cuda.is_available():
         torch.cuda.synchronize()
+    for job in jobs:
+        job.save(out)
 
 
-def train(jobs: list[Job], seconds: float, first_rate: float = FIRST_RATE, last_rate: float = 0) -> None:
+def train(jobs: list[Job], out: Path, seconds: float, first_rate: float = FIRST_RATE, last_rate: float = 0) -> None:
     start, reports = time.monotonic(), 1
     while (elapsed := time.monotonic() - start) < seconds:
         progress = elapsed / seconds
         for job in jobs:
             job.advance(progress, first_rate + (last_rate - first_rate) * progress)
         if elapsed > reports * REPORT_SECONDS:
-            reports += 1
             print(f"{elapsed:.0f} s:", *(f"{job.name} {job.steps} {job.loss.item():.3f}" for job in jobs), flush=True)
-    _wait_for_device()
+            if reports % REPORTS_PER_SAVE == 0:
+                _save(jobs, out)
+            reports += 1
+    _save(jobs, out)
 
 
 def main() -> None:
@@ -68,9 +73,7 @@ def main() -> None:
         for job in jobs:
             job.prepare(args.geometries)
             print(f"{job.name} is ready after {time.monotonic() - start:.0f} s", flush=True)
-        train(jobs, min(float(seconds), args.deadline - (time.monotonic() - start)), *map(float, rates))
-        for job in jobs:
-            job.save(args.out)
+        train(jobs, args.out, min(float(seconds), args.deadline - (time.monotonic() - start)), *map(float, rates))
         for job in jobs:
             print(job.validate(), flush=True)
 

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -92,3 +93,11 @@ def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> N
     print("\n| " + " | ".join(map(str, header)) + " |\n|" + "---|" * len(header))
     for row in rows:
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def build_with_clang(name: str, sanitizers: str, *options: str) -> Path:
+    """Its OpenMP runtime, unlike GCC's, tells ThreadSanitizer about its barriers."""
+    command = [str(ROOT / "scripts/build"), "-DCONRECON_TESTS=ON", f"-DCONRECON_SANITIZE={sanitizers}", *options]
+    environment = os.environ | {"BUILD": name, "CC": "clang", "CXX": "clang++"}
+    subprocess.run([*command, "-DCMAKE_BUILD_TYPE=RelWithDebInfo"], env=environment, check=True, stdout=sys.stderr)
+    return ROOT / name

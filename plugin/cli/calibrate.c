@@ -12,9 +12,12 @@ static bool write_calibration(const char *path, void *calibration, Error *error)
     return calibration_write(path, calibration, error);
 }
 
+static Scan *read_scan(const char *path, Error *error) { return process_read_scan(path, NULL, error); }
+
 static bool load_model(SamplerOptions *sampler, const char *first_scan, Settings *settings, Error *error) {
-    Scan *scan = process_read_scan(first_scan, error);
-    bool loaded = scan && sampler_options_load_model(sampler, scan->header.grid.modality, settings, error);
+    Scan *scan = read_scan(first_scan, error);
+    bool loaded = scan && sampler_options_load_model(sampler, scan->header.grid.modality, error);
+    settings->model = sampler->model;
     scan_free(scan);
     return loaded;
 }
@@ -23,7 +26,7 @@ static int run(int argc, char **argv) {
     SamplerOptions sampler;
     const char *path = NULL, *schedule = "fine";
     Option options[2 + SAMPLER_OPTIONS] = {
-        {"output", "FILE", "the calibration to write, as JSON", .text = &path},
+        {"output", "FILE", "the calibration to write, as JSON", .text = &path, .required = true},
         {"schedule", "S", "fine (default), doubling (16,8,4,2), or a list of falling accelerations", .text = &schedule},
     };
     sampler_options_declare(&sampler, options + 2);
@@ -31,23 +34,22 @@ static int run(int argc, char **argv) {
 
     Error error;
     double accelerations[MAX_ROUNDS];
-    Calibrator calibrator = {inputs.items,      inputs.count,
-                             process_read_scan, settings_default(),
-                             accelerations,     .round_count = schedule_parse(schedule, accelerations, &error)};
+    Calibrator calibrator = {inputs.items,  inputs.count,
+                             read_scan,     parameters_settings(&sampler.parameters, NULL, NULL),
+                             accelerations, .round_count = schedule_parse(schedule, accelerations, &error)};
     if (!calibrator.round_count)
         usage_error(&CALIBRATE_COMMAND, "%s", error.message);
     calibrator.settings.progress = process_show_progress;
     calibrator.settings.context = "subjects";
     calibrator.journal = arena_print(&sampler.arena, "%s.partial", path);
-    sampler_options_apply(&sampler, &calibrator.settings);
     Calibration calibration = {0};
     bool done = (calibrator.journal || OUT_OF_MEMORY(&error)) && sampler_options_open(&sampler, &error) &&
                 load_model(&sampler, inputs.items[0], &calibrator.settings, &error) &&
                 staging_write_file(path, sampler.overwrite, NULL, NULL, &error);
-    calibrator.tasks = (Tasks){sampler.tasks, sampler.task_count};
+    calibrator.tasks = sampler.tasks;
     done = done && calibrator_run(&calibrator, &calibration, &error);
     if (done) {
-        process_hold_interrupts();
+        process_hold_interrupts(true);
         done = staging_write_file(path, sampler.overwrite, write_calibration, &calibration, &error);
     }
     if (done) {

@@ -8,7 +8,7 @@
 #include "recon/vectors.h"
 
 static bool describe_scan(const char *path, Error *error) {
-    Scan *scan = process_read_scan(path, error);
+    Scan *scan = process_read_scan(path, NULL, error);
     if (!scan)
         return false;
     summarise_scan(scan);

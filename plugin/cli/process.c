@@ -1,22 +1,23 @@
 #include "plugin/cli/process.h"
 
-#include <limits.h>
+#include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "plugin/cli/options.h"
-#include "plugin/mrd_file.h"
+#include "plugin/input/input.h"
 #include "recon/files.h"
 
 /* Processor time that reading may take: over twenty times what a sound file needs. */
 enum { READ_SECONDS = 10, READ_BYTES_A_SECOND = 1 << 20 };
 
-static atomic_int holding, interrupts;
+static atomic_int holding, interrupts, stop_event = -1;
 static _Thread_local volatile sig_atomic_t reading;
 
 static void say_and_exit(const char *message) {
@@ -28,6 +29,10 @@ static void on_interrupt(int signal) {
     (void)signal;
     if (!holding || interrupts++)
         say_and_exit("conrecon: interrupted\n");
+    int saved = errno;
+    if (stop_event >= 0)
+        (void)!write(stop_event, &(uint64_t){1}, sizeof(uint64_t));
+    errno = saved;
 }
 
 static void on_fault(int signal) {
@@ -58,47 +63,39 @@ void process_start(void) {
     handle(IGNORED, COUNT(IGNORED), SIG_IGN);
 }
 
-void process_hold_interrupts(void) { holding = 1; }
+void process_hold_interrupts(bool hold) { holding = hold; }
+
+int process_ask_before_stopping(Error *error) {
+    if ((stop_event = eventfd(0, EFD_CLOEXEC)) < 0)
+        error_set(error, "%s", strerror(errno));
+    holding = 1;
+    return stop_event;
+}
 
 int process_fail(const Error *error) {
     fprintf(stderr, "%sconrecon: %s\n", isatty(STDERR_FILENO) ? "\r\033[K" : "", error->message);
     return EXIT_FAILED;
 }
 
-void process_print_warnings(const Warnings *warnings) {
-    for (int i = 0; i < warnings->count; i++)
-        fprintf(stderr, "conrecon: warning: %s\n", warnings->texts[i]);
-}
+void process_warn(const char *text) { fprintf(stderr, "conrecon: warning: %s\n", text ? text : ""); }
 
 void process_show_progress(void *context, int done, int total) {
     if (isatty(STDERR_FILENO))
         fprintf(stderr, "\r\033[K%d of %d %s%s", done, total, (const char *)context, done == total ? "\r\033[K" : "");
 }
 
-const char *process_shipped_file(Arena *arena, const char *name) {
-    char program[PATH_MAX];
-    char *slash = realpath("/proc/self/exe", program) ? strrchr(program, '/') : NULL;
-    if (!slash)
-        return name;
-    *slash = 0;
-    const char *folders[] = {CONRECON_INSTALLED_DATA, CONRECON_INSTALLED_MODULES, "."}, *path = NULL;
-    for (int i = 0; i < COUNT(folders) && (!path || access(path, F_OK)); i++)
-        path = arena_print(arena, "%s/%s/%s", program, folders[i], name);
-    return path ? path : name;
-}
-
-Scan *process_read_scan(const char *path, Error *error) {
+Scan *process_read_scan(const char *path, Recording *recording, Error *error) {
     size_t bytes = 0;
     timer_t timer;
     file_size(path, &bytes, error);
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGVTALRM};
-    bool timed = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0;
+    bool timed = bytes && timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0;
     if (timed)
         timer_settime(timer, 0,
                       &(struct itimerspec){.it_value.tv_sec = READ_SECONDS + (time_t)(bytes / READ_BYTES_A_SECOND)},
                       NULL);
-    reading = 1;
-    Scan *scan = mrd_read(path, error);
+    reading = timed;
+    Scan *scan = input_read(path, recording, error);
     reading = 0;
     if (timed)
         timer_delete(timer);

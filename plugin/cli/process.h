@@ -1,6 +1,7 @@
-/* What the program, unlike the library, may do: print, handle signals, and look beside its own file. */
+/* What the program, unlike the library, may do: print, and handle signals. */
 #pragma once
 
+#include "plugin/input/intake.h"
 #include "plugin/session.h"
 
 /* From here on, every signal that can be caught ends the program with status 1 and a message. */
@@ -8,18 +9,18 @@ void process_start(void);
 
 /* For the last step of a command: from here on a first interrupt is ignored, so that it cannot leave output half
  * written. */
-void process_hold_interrupts(void);
+void process_hold_interrupts(bool hold);
+
+/* For the server: a first interrupt only makes the descriptor that this returns readable. -1 on failure. */
+int process_ask_before_stopping(Error *error);
 
 /* Prints the cause and returns EXIT_FAILED. */
 int process_fail(const Error *error);
 
-void process_print_warnings(const Warnings *warnings);
+void process_warn(const char *text);
 
 /* Settings.progress; `context` is the word for what is counted. Prints only to a terminal. */
 void process_show_progress(void *context, int done, int total);
 
-/* A file that ships with the program, in the build folder or installed. */
-const char *process_shipped_file(Arena *arena, const char *name);
-
-/* mrd_read, with a message of its own should HDF5 crash or spin on a damaged file. */
-Scan *process_read_scan(const char *path, Error *error);
+/* input_read, with a message of its own should HDF5 crash or spin on a damaged file. */
+Scan *process_read_scan(const char *path, Recording *recording, Error *error);

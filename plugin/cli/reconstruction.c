@@ -1,101 +1,114 @@
 #include "plugin/cli/reconstruction.h"
 
-#include <math.h>
 #include <omp.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "plugin/cli/process.h"
-#include "plugin/matching.h"
-#include "plugin/output.h"
+#include "plugin/folder.h"
+#include "plugin/server/scanner.h"
 
 void reconstruction_declare(Reconstruction *job, Option *table) {
-    *job = (Reconstruction){.method = METHOD_DEFAULT,
-                            .interval = INTERVAL_LWR,
-                            .request.goal = {.task = NO_TASK, .target = NAN, .alpha = 0.05}};
-    Goal *goal = &job->request.goal;
-    const Option options[RECONSTRUCTION_OPTIONS - SAMPLER_OPTIONS] = {
-        {"output", "DIR", "where the series, preview.png and report.json go", .text = &job->folder},
+    *job = (Reconstruction){0};
+    Parameters *parameters = &job->sampler.parameters;
+    const Option options[RECONSTRUCTION_OPTIONS - SAMPLER_OPTIONS - PACS_OPTIONS] = {
+        {"output", "DIR", "where the series, preview.png and report.json go", .text = &job->folder, .required = true},
         {"calibration", "FILE", "from calibrate; its sampler settings become the defaults",
          .text = &job->calibration_path},
-        {"alpha", "A", "the share of scans for which a certificate may be wrong (default 0.05)", .number = &goal->alpha,
-         .low = 1e-6, .high = 0.5},
-        {"shift", "E", "a total-variation distance from the calibration to allow for (default 0)",
-         .number = &goal->shift, .high = 0.5},
-        {"interval", "I", "for tasks (default lwr)", .integer = &job->interval, .choices = INTERVAL_NAMES},
+        parameters_option(parameters, "alpha"),
+        parameters_option(parameters, "shift"),
+        parameters_option(parameters, "interval"),
     };
     memcpy(table, options, sizeof options);
     sampler_options_declare(&job->sampler, table + COUNT(options));
+    pacs_options_declare(&job->pacs, table + COUNT(options) + SAMPLER_OPTIONS);
 }
 
-static void print_outcome(const Output *output, const char *folder) {
+static void print_outcome(const Reconstruction *job, const Output *output) {
     SCRATCH(scratch);
-    const Result *result = output->result;
-    const Certification *certification = output->certification;
-    process_print_warnings(&result->warnings);
-    printf("%s: %d slice%s of %d x %d by %s in %.2f s, residual %.2g\n", folder, result->direct.slices,
-           result->direct.slices == 1 ? "" : "s", result->direct.columns, result->direct.rows,
-           METHOD_NAMES[result->settings.method], omp_get_wtime() - output->started, result->residual);
-    if (certification && certification->reason)
-        printf("No certificate: %s.\n", certification->reason);
-    else if (certification)
-        printf("%s\n", certification_sentence(certification, &scratch));
+    const Volume *grid = output->series[0].volume;
+    const char *method = json_string_value(json_object_get(output->report, "method"));
+    json_t *warnings = json_object_get(output->report, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        process_warn(json_string_value(json_array_get(warnings, i)));
+    printf("%s: %d slice%s of %d x %d by %s in %.2f s, residual %.2g\n", job->folder, grid->slices,
+           grid->slices == 1 ? "" : "s", grid->columns, grid->rows, method ? method : "?",
+           omp_get_wtime() - output->started, json_number_value(json_object_get(output->report, "residual")));
+    const char *verdict = job->calibration_path ? output_verdict(output, &scratch) : NULL;
+    if (verdict)
+        puts(verdict);
 }
 
-static bool choose_settings(Reconstruction *job, const Scan *scan, Settings *settings, Error *error) {
-    const Calibration *calibration = job->request.calibration;
-    *settings = settings_default();
-    settings->method = job->method;
-    settings->progress = process_show_progress;
-    settings->context = "slices";
-    if ((calibration || job->sampler.model_path || settings_method(settings, scan) == METHOD_COSIGN) &&
-        !sampler_options_load_model(&job->sampler, scan->header.grid.modality, settings, error))
+static Folder folder_of(const Reconstruction *job) {
+    return (Folder){job->folder, job->sampler.overwrite, job->pacs.destination};
+}
+
+static bool deliver(const Reconstruction *job, const Output *output, Error *error) {
+    process_hold_interrupts(true);
+    if (!folder_write(folder_of(job), output, error))
         return false;
-    if (calibration)
-        matching_adopt_settings(calibration->binding, settings);
-    sampler_options_apply(&job->sampler, settings);
-    return true;
+    process_hold_interrupts(false);
+    print_outcome(job, output);
+    return !job->pacs.destination || pacs_options_send(&job->pacs, job->folder, error);
 }
 
-int reconstruction_run(Reconstruction *job, const Command *command, const char *input) {
+static bool run_here(Reconstruction *job, const char *input, Error *error) {
     Request *request = &job->request;
-    if (request->goal.shift >= request->goal.alpha)
-        usage_error(command, "--shift must be less than --alpha");
-    if (job->sampler.task_texts.count && !job->calibration_path)
-        usage_error(command, "--task needs --calibration");
-
-    Error error;
-    Settings settings;
+    SamplerOptions *sampler = &job->sampler;
     Calibration calibration = {0};
     Certification certification = {0};
+    Output output = {0};
     Session *session = NULL;
     Scan *scan = NULL;
-    Output output = {.started = omp_get_wtime()};
+    double started = omp_get_wtime();
     request->calibration = job->calibration_path ? &calibration : NULL;
-    request->goal.method = job->interval;
-    bool done = sampler_options_open(&job->sampler, &error) &&
-                (!request->calibration || calibration_read(job->calibration_path, &calibration, &error)) &&
-                (output.scan = scan = process_read_scan(input, &error)) &&
-                choose_settings(job, scan, &settings, &error) &&
-                output_check(job->folder, job->sampler.overwrite, &error);
-    request->tasks = (Tasks){job->sampler.tasks, job->sampler.task_count};
-    if (done && request->calibration) {
-        done = job->certify(&certification, scan, &settings, request, &error);
-        output.certification = &certification;
-        output.result = certification.result;
-    } else if (done) {
-        done = (session = session_reconstruct(scan, &settings, &error)) && (output.result = session_result(session));
-    }
-    if (done) {
-        process_hold_interrupts();
-        done = output_write(job->folder, job->sampler.overwrite, &output, &error);
-    }
-    if (done)
-        print_outcome(&output, job->folder);
+    Settings settings = parameters_settings(&sampler->parameters, NULL, NULL);
+    bool done = sampler_options_open(sampler, error) &&
+                (!request->calibration || calibration_read(job->calibration_path, &calibration, error)) &&
+                (scan = process_read_scan(input, NULL, error)) &&
+                (!(request->calibration || sampler->model_path || settings_method(&settings, scan) == METHOD_COSIGN) ||
+                 sampler_options_load_model(sampler, scan->header.grid.modality, error)) &&
+                folder_check(folder_of(job), error);
+    settings = parameters_settings(&sampler->parameters, sampler->model, request->calibration);
+    settings.progress = process_show_progress;
+    settings.context = "slices";
+    request->tasks = sampler->tasks;
+    done = done &&
+           (request->calibration ? job->certify(&certification, scan, &settings, request, error)
+                                 : (bool)(session = session_reconstruct(scan, &settings, error))) &&
+           output_describe(&output, session ? session_result(session) : certification.result,
+                           session ? NULL : &certification, started, error) &&
+           deliver(job, &output, error);
+    output_close(&output);
     session_free(session);
     certification_close(&certification);
     calibration_close(&calibration);
     scan_free(scan);
+    request->calibration = NULL;
+    return done;
+}
+
+static bool run_on_server(Reconstruction *job, const char *input, Error *error) {
+    const char *slash = strrchr(job->calibration_path, '/');
+    ScannerSetup setup = {job->server, slash ? slash + 1 : job->calibration_path, job->sampler.parameters,
+                          job->deadline, job->request};
+    Recording recording = {0};
+    Scan *scan = process_read_scan(input, &recording, error);
+    Scanner *scanner =
+        scan && folder_check(folder_of(job), error) ? scanner_play(&setup, scan, &recording, error) : NULL;
+    bool done = scanner && deliver(job, scanner_output(scanner), error);
+    scanner_free(scanner);
+    scan_free(scan);
+    arena_free(&recording.arena);
+    return done;
+}
+
+int reconstruction_run(Reconstruction *job, const Command *command, const char *input) {
+    Error error;
+    if (!parameters_goal(&job->sampler.parameters, job->calibration_path, &job->request.goal, &error))
+        usage_error(command, "%s", error.message);
+    bool done =
+        pacs_options_open(&job->pacs, command, &error) && (job->server ? run_on_server : run_here)(job, input, &error);
     sampler_options_close(&job->sampler);
     return done ? EXIT_DONE : process_fail(&error);
 }

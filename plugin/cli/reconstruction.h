@@ -1,18 +1,20 @@
 /* What recon and acquire share: from a scan and perhaps a calibration, to an output folder. */
 #pragma once
 
-#include "plugin/certification.h"
+#include "plugin/cli/pacs_options.h"
 #include "plugin/cli/sampler_options.h"
 
 typedef struct {
     const char *folder, *calibration_path;
-    int method, interval;
+    const char *server; /* HOST:PORT, where the scan is played to one */
+    double deadline;
     Request request;
     SamplerOptions sampler;
+    PacsOptions pacs;
     bool (*certify)(Certification *, const Scan *, const Settings *, const Request *, Error *);
 } Reconstruction;
 
-enum { RECONSTRUCTION_OPTIONS = 5 + SAMPLER_OPTIONS };
+enum { RECONSTRUCTION_OPTIONS = 5 + SAMPLER_OPTIONS + PACS_OPTIONS };
 
 /* Sets the defaults, and fills the first RECONSTRUCTION_OPTIONS entries of `table`. */
 void reconstruction_declare(Reconstruction *job, Option *table);

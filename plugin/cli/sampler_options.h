@@ -1,23 +1,18 @@
 /* The options that every command which reconstructs shares. */
 #pragma once
 
-#include <stdint.h>
-
 #include "plugin/cli/options.h"
-#include "plugin/rounds.h"
+#include "plugin/parameters.h"
 
-/* Numbers are negative until they are given. */
 typedef struct {
+    Parameters parameters;
     const char *model_path;
-    int filter, steps, samples, seed, threads;
-    double guidance;
-    TextList task_texts;
+    int threads; /* 0 until it is given */
     bool overwrite;
 
     Arena arena; /* the rest is what they name, once it is opened */
     Model *model;
-    Task tasks[MAX_TASKS];
-    int task_count;
+    Tasks tasks;
 } SamplerOptions;
 
 enum { SAMPLER_OPTIONS = 9 };
@@ -30,7 +25,4 @@ bool sampler_options_open(SamplerOptions *values, Error *error);
 void sampler_options_close(SamplerOptions *values);
 
 /* The model that was named, or else the modality's shipped one. */
-bool sampler_options_load_model(SamplerOptions *values, Modality modality, Settings *settings, Error *error);
-
-/* Overrides the settings with what was given. */
-void sampler_options_apply(const SamplerOptions *values, Settings *settings);
+bool sampler_options_load_model(SamplerOptions *values, Modality modality, Error *error);

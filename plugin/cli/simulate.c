@@ -5,6 +5,7 @@
 #include "dicom/volume_reader.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/process.h"
+#include "plugin/shipped.h"
 #include "plugin/simulator/phantoms.h"
 #include "plugin/simulator/resample.h"
 #include "plugin/simulator/simulator.h"
@@ -14,7 +15,7 @@
 static const char PHANTOM_PREFIX[] = "phantom:";
 
 static bool read_images(const char *path, Arena *arena, Volume *volume, Error *error) {
-    void *module = dlopen(process_shipped_file(arena, "conrecon-volumes.so"), RTLD_NOW);
+    void *module = dlopen(shipped_file(arena, "conrecon-volumes.so"), RTLD_NOW);
     VolumeReader *read = module ? (VolumeReader *)dlsym(module, "volume_read") : NULL;
     if (!read)
         return FAIL(error, "cannot load the image reader: %s", dlerror());
@@ -65,7 +66,7 @@ static int run(int argc, char **argv) {
     double extent = 0;
     bool overwrite = false;
     const Option options[] = {
-        {"output", "SCAN.h5", "the ISMRMRD file to write", .text = &path},
+        {"output", "SCAN.h5", "the ISMRMRD file to write", .text = &path, .required = true},
         {"modality", "M", "needed unless DICOM says it", .integer = &modality, .choices = MODALITY_NAMES},
         {"slices", "N", "evenly spread (default: all; 1 for a phantom)", .integer = &slices, .low = 1,
          .high = UINT16_MAX},
@@ -101,7 +102,10 @@ static int run(int argc, char **argv) {
     bool ready = true;
     if (is_phantom) {
         size = size ? size : 256;
-        Phantom phantom = options_choose(&SIMULATE_COMMAND, "phantom", PHANTOM_NAMES, source + strlen(PHANTOM_PREFIX));
+        int phantom;
+        if (!option_set(&(Option){"the phantom", .integer = &phantom, .choices = PHANTOM_NAMES},
+                        source + strlen(PHANTOM_PREFIX), &error))
+            usage_error(&SIMULATE_COMMAND, "%s", error.message);
         ready = ((double)size * size * slices <= 1 << 30 || FAIL(&error, "the phantom has more than 2^30 voxels")) &&
                 (phantom_render(phantom, modality, size, MAX(slices, 1), extent > 0 ? extent : 0.5,
                                 random_split(random, 0), &scratch, &volume) ||
@@ -110,7 +114,7 @@ static int run(int argc, char **argv) {
         keep_slices(&volume, slices, extent > 0 ? extent : 1);
         ready = !size || volume_resample(&volume, size, &scratch) || OUT_OF_MEMORY(&error);
     }
-    process_hold_interrupts();
+    process_hold_interrupts(true);
     if (!ready || !staging_write_file(path, overwrite, write_scan,
                                       &(Simulation){&volume, ct, mri, random_split(random, 1)}, &error))
         return process_fail(&error);

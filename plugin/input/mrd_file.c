@@ -1,4 +1,4 @@
-#include "plugin/mrd_file.h"
+#include "plugin/input/mrd_file.h"
 
 #include <hdf5.h>
 #include <pthread.h>
@@ -12,7 +12,7 @@ enum { BLOCK_ROWS = 256, MAX_ROWS = 1 << 26 };
 
 typedef struct {
     ISMRMRD_AcquisitionHeader head;
-    hvl_t data;
+    hvl_t traj, data;
 } Row;
 
 static void release(const hid_t *id) {
@@ -29,13 +29,14 @@ typedef struct {
     hsize_t count;
 } Field;
 
-/* HDF5 skips a member that the file lacks, which would leave a zero that looks like data. */
-static hid_t compound(hid_t stored, size_t size, const Field *fields, int count, const char **missing) {
+/* HDF5 skips a member that the file lacks, which would leave a zero that looks like data. So the first `required`
+ * must be there. */
+static hid_t compound(hid_t stored, size_t size, const Field *fields, int count, int required, const char **missing) {
     hid_t type = H5Tcreate(H5T_COMPOUND, size);
     for (const Field *field = fields; field < fields + count; field++) {
         OWNED member = field->count > 1 ? H5Tarray_create2(field->type, 1, &field->count) : H5Tcopy(field->type);
         H5Tinsert(type, field->name, field->offset, member);
-        if (H5Tget_member_index(stored, field->name) < 0)
+        if (field < fields + required && H5Tget_member_index(stored, field->name) < 0)
             *missing = field->name;
     }
     return type;
@@ -57,18 +58,37 @@ static hid_t row_type(hid_t stored_row, const char **missing) {
                         COUNTER(contrast),
                         COUNTER(phase),
                         COUNTER(repetition),
-                        COUNTER(set)};
-    OWNED idx = compound(stored_counters, sizeof(ISMRMRD_EncodingCounters), counters, COUNT(counters), missing);
-    hid_t u16 = H5T_NATIVE_UINT16, real = H5T_NATIVE_FLOAT;
-    Field heads[] = {HEAD(flags, H5T_NATIVE_UINT64, 1), HEAD(number_of_samples, u16, 1), HEAD(active_channels, u16, 1),
-                     HEAD(discard_pre, u16, 1),         HEAD(discard_post, u16, 1),      HEAD(center_sample, u16, 1),
-                     HEAD(encoding_space_ref, u16, 1),  HEAD(sample_time_us, real, 1),   HEAD(position, real, 3),
-                     HEAD(read_dir, real, 3),           HEAD(phase_dir, real, 3),        HEAD(idx, idx, 1),
-                     HEAD(user_float, real, 8)};
-    OWNED head = compound(stored_head, sizeof(ISMRMRD_AcquisitionHeader), heads, COUNT(heads), missing);
+                        COUNTER(set),
+                        COUNTER(average),
+                        COUNTER(segment)};
+    OWNED idx = compound(stored_counters, sizeof(ISMRMRD_EncodingCounters), counters, COUNT(counters), 7, missing);
+    hid_t u16 = H5T_NATIVE_UINT16, u32 = H5T_NATIVE_UINT32, real = H5T_NATIVE_FLOAT;
+    Field heads[] = {HEAD(flags, H5T_NATIVE_UINT64, 1),
+                     HEAD(number_of_samples, u16, 1),
+                     HEAD(active_channels, u16, 1),
+                     HEAD(discard_pre, u16, 1),
+                     HEAD(discard_post, u16, 1),
+                     HEAD(center_sample, u16, 1),
+                     HEAD(encoding_space_ref, u16, 1),
+                     HEAD(sample_time_us, real, 1),
+                     HEAD(position, real, 3),
+                     HEAD(read_dir, real, 3),
+                     HEAD(phase_dir, real, 3),
+                     HEAD(idx, idx, 1),
+                     HEAD(user_float, real, 8),
+                     HEAD(scan_counter, u32, 1),
+                     HEAD(measurement_uid, u32, 1),
+                     HEAD(acquisition_time_stamp, u32, 1),
+                     HEAD(physiology_time_stamp, u32, 3),
+                     HEAD(trajectory_dimensions, u16, 1),
+                     HEAD(slice_dir, real, 3),
+                     HEAD(patient_table_position, real, 3)};
+    OWNED head = compound(stored_head, sizeof(ISMRMRD_AcquisitionHeader), heads, COUNT(heads), 13, missing);
     OWNED data = H5Tvlen_create(real);
-    Field row[] = {{"data", offsetof(Row, data), data, 1}, {"head", offsetof(Row, head), head, 1}};
-    return compound(stored_row, sizeof(Row), row, COUNT(row), missing);
+    Field row[] = {{"data", offsetof(Row, data), data, 1},
+                   {"head", offsetof(Row, head), head, 1},
+                   {"traj", offsetof(Row, traj), data, 1}};
+    return compound(stored_row, sizeof(Row), row, COUNT(row), 2, missing);
 #undef COUNTER
 #undef HEAD
 }
@@ -108,7 +128,7 @@ static hssize_t list_length(hid_t dataset) {
     return H5Sget_simple_extent_ndims(space) <= 1 ? H5Sget_simple_extent_npoints(space) : -1;
 }
 
-static Scan *read_header(hid_t group, size_t file_bytes, Error *error) {
+static bool read_header(hid_t group, size_t file_bytes, Intake *intake, Error *error) {
     __attribute__((cleanup(free_heap))) Heap heap = {.allowance = file_bytes};
     OWNED dataset = H5Dopen2(group, "xml", H5P_DEFAULT);
     OWNED type = H5Dget_type(dataset);
@@ -116,14 +136,12 @@ static Scan *read_header(hid_t group, size_t file_bytes, Error *error) {
     bool variable = H5Tis_variable_str(type) > 0;
     if (H5Tget_class(type) != H5T_STRING || list_length(dataset) != 1 ||
         !(variable || (text = heap_allocate(H5Tget_size(type) + 1, &heap))) ||
-        !read_range(dataset, type, 0, 1, &heap, variable ? (void *)&text : text) || !text) {
-        error_set(error, "the XML header cannot be read: the file is damaged");
-        return NULL;
-    }
-    return scan_create(text, strlen(text), error);
+        !read_range(dataset, type, 0, 1, &heap, variable ? (void *)&text : text) || !text)
+        return FAIL(error, "the XML header cannot be read: the file is damaged");
+    return intake_header(intake, text, strlen(text), error);
 }
 
-static bool read_rows(hid_t group, size_t file_bytes, Scan *scan, Error *error) {
+static bool read_rows(hid_t group, size_t file_bytes, Intake *intake, Error *error) {
     OWNED dataset = H5Dopen2(group, "data", H5P_DEFAULT);
     if (dataset < 0)
         return FAIL(error, "the file has a header but no readouts");
@@ -143,8 +161,9 @@ static bool read_rows(hid_t group, size_t file_bytes, Scan *scan, Error *error) 
         if (!block || !read_range(dataset, type, first, count, &heap, block))
             return FAIL(error, "rows %lld to %lld cannot be read: the file is damaged", (long long)first,
                         (long long)(first + count - 1));
-        for (int i = 0; i < count; i++)
-            if (!scan_add(scan, &block[i].head, block[i].data.p, block[i].data.len, error))
+        for (const Row *row = block; row < block + count; row++)
+            if (!intake_row(intake, &(Acquisition){row->head, row->traj.p, row->data.p, row->traj.len, row->data.len},
+                            error))
                 return false;
     }
     return true;
@@ -179,7 +198,7 @@ static bool find_group(hid_t file, Groups *groups, Error *error) {
     return groups->count || FAIL(error, "it is HDF5 but not ISMRMRD: no group has an 'xml' header");
 }
 
-static bool read_file(const char *path, Scan **scan, Error *error) {
+static bool read_file(const char *path, Intake *intake, Error *error) {
     size_t bytes;
     if (!file_size(path, &bytes, error))
         return false;
@@ -192,20 +211,15 @@ static bool read_file(const char *path, Scan **scan, Error *error) {
     if (!find_group(file, &groups, error))
         return false;
     OWNED group = H5Gopen2(file, groups.name, H5P_DEFAULT);
-    return (*scan = read_header(group, bytes, error)) && read_rows(group, bytes, *scan, error);
+    return read_header(group, bytes, intake, error) && read_rows(group, bytes, intake, error);
 }
 
-Scan *mrd_read(const char *path, Error *error) {
+bool mrd_file_read(const char *path, Intake *intake, Error *error) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* HDF5 need not be built thread-safe */
-    Scan *scan = NULL;
     bool read;
     pthread_mutex_lock(&lock);
-    H5E_BEGIN_TRY { read = read_file(path, &scan, error); }
+    H5E_BEGIN_TRY { read = read_file(path, intake, error); }
     H5E_END_TRY
     pthread_mutex_unlock(&lock);
-    if (read && scan_finish(scan, error))
-        return scan;
-    error_prefix(error, "%s", path);
-    scan_free(scan);
-    return NULL;
+    return read;
 }

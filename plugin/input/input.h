@@ -1,0 +1,7 @@
+/* Reads a scan from any supported file. */
+#pragma once
+
+#include "plugin/input/intake.h"
+
+/* A finished scan, or NULL. The path "-" is a stream on standard input. `recording` is optional. */
+Scan *input_read(const char *path, Recording *recording, Error *error);

@@ -37,7 +37,7 @@ set(ITK_NO_IO_FACTORY_REGISTER_MANAGER ON)
 find_package(ITK REQUIRED COMPONENTS ITKIOGDCM ITKIONIFTI ITKIOMeta ITKIOImageBase)
 
 # The two math flags drop only errno and the infinity cases of complex products; both block vector code.
-add_compile_options(-Wall -Wextra -Werror -fno-math-errno $<$<C_COMPILER_ID:GNU>:-fcx-limited-range>)
+add_compile_options(-Wall -Wextra -Werror -fno-math-errno $<IF:$<C_COMPILER_ID:GNU>,-fcx-limited-range,-Wno-pass-failed>)
 add_compile_definitions(_GNU_SOURCE CONRECON_VERSION="${PROJECT_VERSION}")
 add_link_options(LINKER:--as-needed)
 include_directories(${PROJECT_SOURCE_DIR})
@@ -89,6 +89,8 @@ include(plugin/library/library.cmake)
 add_library(conrecon-volumes MODULE dicom/volume_reader.cpp)
 target_include_directories(conrecon-volumes SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
 target_link_libraries(conrecon-volumes PRIVATE conrecon_recon ${ITK_LIBRARIES})
+# Debian's ITK headers know no compiler but GCC.
+target_compile_options(conrecon-volumes PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fgnuc-version=6.5 -U__clang__>)
 add_library(conrecon-binding MODULE plugin/binding.c)
 target_link_libraries(conrecon-binding PRIVATE conrecon_plugin_input)
 set_target_properties(conrecon-volumes conrecon-binding PROPERTIES PREFIX "")

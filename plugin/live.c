@@ -185,7 +185,8 @@ static bool conclude(Live *live, Error *error) {
 static bool fail(Live *live, const Error *error) {
     if (!live->failed)
         live->error = *error;
-    live->failed = live->cancelled = true;
+    live->failed = true;
+    live->cancelled = true;
     pthread_cond_signal(&live->changed);
     return false;
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Rises whenever a change to the code alters the images or the records, so that older calibrations stop matching. */
-enum { PIPELINE = 2 };
+enum { PIPELINE = 1 };
 
 json_t *matching_describe(const Scan *scan, const Settings *settings) {
     const Header *header = &scan->header;

@@ -179,7 +179,7 @@ static bool prepare(Session *session, Error *error) {
 Session *session_create(const Scan *scan, const Settings *settings, Error *error) {
     Session *session = malloc(sizeof *session);
     if (session)
-        *session = (Session){.result = {scan, *settings},
+        *session = (Session){.result = {scan, .settings = *settings},
                              .slice_count = scan->slice_count,
                              .budget.limit = scan->budget.limit - scan->budget.used,
                              .threads = omp_get_max_threads()};

@@ -66,7 +66,8 @@ void process_start(void) {
 void process_hold_interrupts(bool hold) { holding = hold; }
 
 int process_ask_before_stopping(Error *error) {
-    if ((stop_event = eventfd(0, EFD_CLOEXEC)) < 0)
+    stop_event = eventfd(0, EFD_CLOEXEC);
+    if (stop_event < 0)
         error_set(error, "%s", strerror(errno));
     holding = 1;
     return stop_event;

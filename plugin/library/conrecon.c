@@ -172,7 +172,8 @@ conrecon_status conrecon_session_start(conrecon_session *session, const char *xm
     while (length && !xml[length - 1] && (unsigned char)*xml < 0xFE) /* as from sizeof; but UTF-16 ends in one */
         length--;
     session->setup.memory = (size_t)session->memory_mib << 20;
-    Live *live = session->live = live_start(&session->setup, xml, length, &error);
+    Live *live = live_start(&session->setup, xml, length, &error);
+    session->live = live;
     if (live && session->cancelled)
         live_cancel(live);
     return scan_status(session, live, &error);

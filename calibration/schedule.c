@@ -50,15 +50,19 @@ static bool start(Schedule *schedule, int count, Arena *arena) {
     return !arena->failed;
 }
 
-bool schedule_lines(Schedule *schedule, int count, int first_step, const double *accelerations, int rounds,
-                    Arena *arena, Error *error) {
-    if (!start(schedule, count, arena) || !line_order(count, schedule->steps))
+bool schedule_lines(Schedule *schedule, LineRange lines, const double *accelerations, int rounds, Arena *arena,
+                    Error *error) {
+    if (!start(schedule, lines.count, arena) || !line_order(lines.count, schedule->steps))
         return OUT_OF_MEMORY(error);
-    for (int i = 0; i < count; i++) {
-        schedule->positions[i] = schedule->steps[i];
-        schedule->steps[i] += first_step;
+    schedule->count = 0;
+    for (int i = 0; i < lines.count; i++) {
+        int row = schedule->steps[i];
+        if (row >= lines.low && row <= lines.high) {
+            schedule->positions[schedule->count] = row;
+            schedule->steps[schedule->count++] = row + lines.first_step;
+        }
     }
-    return set_rounds(schedule, count, accelerations, rounds, error);
+    return set_rounds(schedule, schedule->count, accelerations, rounds, error);
 }
 
 typedef struct {
@@ -70,6 +74,15 @@ typedef struct {
 static int by_angle(const void *first, const void *second) {
     const Candidate *a = first, *b = second;
     return a->angle != b->angle ? (a->angle > b->angle) - (a->angle < b->angle) : a->view - b->view;
+}
+
+static Candidate *sort_by_angle(int count, const double *angles, double period, Arena *arena) {
+    Candidate *sorted = NEW(arena, Candidate, count);
+    for (int view = 0; sorted && view < count; view++)
+        sorted[view] = (Candidate){angles[view] - period * floor((angles[view] + SAME_ANGLE) / period), view, false};
+    if (sorted)
+        qsort(sorted, count, sizeof *sorted, by_angle);
+    return sorted;
 }
 
 /* 0, 1/2, 1/4, 3/4, 1/8, ...: every start of it is spread evenly. */
@@ -84,12 +97,9 @@ static double van_der_corput(unsigned index) {
 bool schedule_views(Schedule *schedule, int count, const int *steps, const double *angles, double period,
                     const double *accelerations, int rounds, Arena *arena, Error *error) {
     SCRATCH(scratch);
-    Candidate *sorted = NEW(&scratch, Candidate, count);
+    Candidate *sorted = sort_by_angle(count, angles, period, &scratch);
     if (!sorted || !start(schedule, count, arena))
         return OUT_OF_MEMORY(error);
-    for (int view = 0; view < count; view++)
-        sorted[view] = (Candidate){angles[view] - period * floor((angles[view] + SAME_ANGLE) / period), view, false};
-    qsort(sorted, count, sizeof *sorted, by_angle);
     int base = (int)lround((double)count / BASE_ACCELERATION) | 1,
         taken = 0; /* odd, so that no fan view faces another */
     for (int64_t points = base; taken < count; points *= 2) {
@@ -108,11 +118,45 @@ bool schedule_views(Schedule *schedule, int count, const int *steps, const doubl
     return set_rounds(schedule, base * BASE_ACCELERATION, accelerations, rounds, error);
 }
 
-int schedule_rank(const Schedule *schedule, Modality modality, double position, int step) {
+static Candidate *nearest_free(Candidate *sorted, int count, double angle, double period) {
+    int above = 0;
+    for (int end = count; above < end;) {
+        int middle = (above + end) / 2;
+        *(sorted[middle].angle < angle ? &above : &end) = middle + (sorted[middle].angle < angle);
+    }
+    int below = above + 2 * count - 1;
+    while (sorted[above % count].taken)
+        above++;
+    while (sorted[below % count].taken)
+        below--;
+    Candidate *a = &sorted[above % count], *b = &sorted[below % count];
+    return fabs(remainder(a->angle - angle, period)) <= fabs(remainder(b->angle - angle, period)) ? a : b;
+}
+
+bool schedule_spokes(Schedule *schedule, int count, const int *steps, const double *angles, double period,
+                     const double *accelerations, int rounds, Arena *arena, Error *error) {
+    SCRATCH(scratch);
+    Candidate *sorted = sort_by_angle(count, angles, period, &scratch);
+    if (!sorted || !start(schedule, count, arena))
+        return OUT_OF_MEMORY(error);
+    /* A scan that already turns by the golden angle, either way, keeps its order. */
+    double golden = period * (sqrt(5) - 1) / 2;
+    golden = count > 1 && remainder(angles[1] - angles[0], period) > 0 ? -golden : golden;
+    for (int taken = 0; taken < count; taken++) {
+        double target = angles[0] + taken * golden;
+        Candidate *candidate = nearest_free(sorted, count, target - period * floor(target / period), period);
+        candidate->taken = true;
+        schedule->steps[taken] = steps[candidate->view];
+        schedule->positions[taken] = angles[candidate->view];
+    }
+    return set_rounds(schedule, count, accelerations, rounds, error);
+}
+
+int schedule_rank(const Schedule *schedule, bool is_angle, double position, int step) {
     int found = -1;
     for (int rank = 0; rank < schedule->count; rank++) {
         double distance = position - schedule->positions[rank];
-        if (modality == MODALITY_CT && fabs(distance) > M_PI)
+        if (is_angle && fabs(distance) > M_PI)
             distance = remainder(distance, 2 * M_PI);
         if (fabs(distance) < SAME_ANGLE && (found < 0 || schedule->steps[rank] == step))
             found = rank;

@@ -33,6 +33,10 @@ bool coverage_find(Beam beam, const float *angles, int views, Arena *arena, Cove
     *coverage = (Coverage){.shares = NEW(arena, float, views), .arc = period};
     if (arena->failed)
         return false;
+    sort_views(angles, views, 1, 2 * M_PI, sorted);
+    coverage->is_whole_turn = true;
+    for (int i = 0; i < views; i++)
+        coverage->is_whole_turn &= sorted[i].gap < fmin(fmax(8 * M_PI / views, M_PI / 18), M_PI / 2);
     sort_views(angles, views, 1, period, sorted);
     int widest = 0;
     for (int i = 0; i < views; i++) {

@@ -5,8 +5,9 @@
 #include "recon/arena.h"
 
 typedef struct {
-    float *shares; /* [views] the angle that each view stands for */
-    bool has_hole; /* the views span an arc, not a whole turn (half a turn, for parallel rays) */
+    float *shares;      /* [views] the angle that each view stands for */
+    bool has_hole;      /* the views span an arc, not a whole turn (half a turn, for parallel rays) */
+    bool is_whole_turn; /* even for parallel rays */
     double start, arc;
     int distinct; /* views at different angles */
 } Coverage;

@@ -2,9 +2,7 @@
 
 #include <math.h>
 
-#include "ct/coverage.h"
 #include "ct/gather.h"
-#include "ct/view_filter.h"
 #include "recon/vectors.h"
 
 const char *const FILTER_NAMES[7] = {"auto", "ramp", "shepp-logan", "cosine", "hamming", "hann", NULL};
@@ -26,7 +24,9 @@ static double window(FbpFilter filter, double frequency) {
 }
 
 /* Sampled in space, not in frequency, which would shift every value by a constant (Kak and Slaney, chapter 3). */
-static void make_ramp(const CtGeometry *geometry, FbpFilter kind, double sharpening, const ViewFilter *filter) {
+bool fbp_filter_init(ViewFilter *filter, const CtGeometry *geometry, FbpFilter kind, double sharpening, Arena *arena) {
+    if (!view_filter_init(filter, geometry->cells, arena))
+        return false;
     Complex *kernel = filter->work, *spectrum = kernel + filter->length;
     kernel[0] = 0.25F;
     for (int lag = 1; lag < geometry->cells; lag += 2) {
@@ -43,6 +43,26 @@ static void make_ramp(const CtGeometry *geometry, FbpFilter kind, double sharpen
         filter->response[i] =
             (float)(crealf(spectrum[i]) * window(kind, frequency) / pow(sinc, sharpening) / ct_pitch_at_axis(geometry));
     }
+    return true;
+}
+
+float *fbp_tilts(const CtGeometry *geometry, Arena *arena) {
+    float *tilts = NEW(arena, float, (size_t)2 * geometry->cells);
+    for (int cell = 0; tilts && cell < geometry->cells; cell++) {
+        tilts[cell] = (float)ct_ray_tilt(geometry, cell);
+        tilts[geometry->cells + cell] = cosf(tilts[cell]);
+    }
+    return tilts;
+}
+
+void fbp_weigh(const CtGeometry *geometry, const Coverage *coverage, const float *tilts, int view, float angle,
+               const float *in, float *out) {
+    bool fan = geometry->beam != BEAM_PARALLEL;
+    float share = coverage->shares[view] * (fan && !coverage->has_hole ? 0.5F : 1);
+    for (int cell = 0; cell < geometry->cells; cell++)
+        out[cell] = in[cell] * tilts[geometry->cells + cell] * share;
+    for (int cell = 0; fan && coverage->has_hole && cell < geometry->cells; cell++)
+        out[cell] *= (float)coverage_redundancy(coverage, angle, tilts[cell]);
 }
 
 /* The straight pieces between neighbouring cells, with cell c at position c + 1 and zeros beyond the ends. */
@@ -62,27 +82,17 @@ bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, const fl
     size_t table_size = gather_table_size(geometry);
     float *filtered = NEW(&scratch, float, (size_t)views *cells),
           *tables = NEW(&scratch, float, 2 * table_size * views);
-    float *tilts = NEW(&scratch, float, cells), *slants = NEW(&scratch, float, cells);
+    const float *tilts = fbp_tilts(geometry, &scratch);
     GatherView *gathered = NEW(&scratch, GatherView, views);
     Coverage coverage;
     ViewFilter filter;
     if (!coverage_find(geometry->beam, angles, views, &scratch, &coverage) ||
-        !view_filter_init(&filter, cells, &scratch))
+        !fbp_filter_init(&filter, geometry, kind, sharpening, &scratch))
         return false;
-    for (int cell = 0; cell < cells; cell++) {
-        tilts[cell] = (float)ct_ray_tilt(geometry, cell);
-        slants[cell] = cosf(tilts[cell]) * (geometry->beam == BEAM_PARALLEL || coverage.has_hole ? 1 : 0.5F);
-    }
 #pragma omp parallel for
-    for (int view = 0; view < views; view++) {
-        float *out = filtered + (size_t)view * cells;
-        for (int cell = 0; cell < cells; cell++)
-            out[cell] = sinogram[(size_t)view * cells + cell] * slants[cell] * coverage.shares[view];
-        if (geometry->beam != BEAM_PARALLEL && coverage.has_hole)
-            for (int cell = 0; cell < cells; cell++)
-                out[cell] *= (float)coverage_redundancy(&coverage, angles[view], tilts[cell]);
-    }
-    make_ramp(geometry, kind, sharpening, &filter);
+    for (int view = 0; view < views; view++)
+        fbp_weigh(geometry, &coverage, tilts, view, angles[view], sinogram + (size_t)view * cells,
+                  filtered + (size_t)view * cells);
     view_filter_apply(&filter, filtered, views);
 
     PointGrid grid = {geometry, 0, false};

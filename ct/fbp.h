@@ -1,7 +1,8 @@
 /* Filtered back-projection for parallel and fan beams, at any angles. */
 #pragma once
 
-#include "ct/geometry.h"
+#include "ct/coverage.h"
+#include "ct/view_filter.h"
 
 /* FILTER_AUTO is the ramp, sharpened where the scan allows. */
 typedef enum { FILTER_AUTO, FILTER_RAMP, FILTER_SHEPP_LOGAN, FILTER_COSINE, FILTER_HAMMING, FILTER_HANN } FbpFilter;
@@ -12,3 +13,13 @@ extern const char *const FILTER_NAMES[7];
  * `sharpening` undoes the blur of interpolating between detector columns: none of it at 0, and all at 2. */
 bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, const float *sinogram, FbpFilter kind,
             double sharpening, float *image);
+
+/* Its steps, which cone beams share. False, or NULL, when memory runs out. */
+bool fbp_filter_init(ViewFilter *filter, const CtGeometry *geometry, FbpFilter kind, double sharpening, Arena *arena);
+
+/* [2][cells]: each ray's tilt, and its cosine. */
+float *fbp_tilts(const CtGeometry *geometry, Arena *arena);
+
+/* What each ray of a view counts for, times `in`, which may be `out`. */
+void fbp_weigh(const CtGeometry *geometry, const Coverage *coverage, const float *tilts, int view, float angle,
+               const float *in, float *out);

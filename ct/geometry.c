@@ -6,8 +6,6 @@
 
 const char *const BEAM_NAMES[4] = {"parallel", "fan-flat", "fan-arc", NULL};
 
-/* The projector walks image rows or columns, whichever the central ray crosses more steeply. */
-static const double MAX_TILT_DEGREES = 40;
 static const double MAX_PITCH_RATIO = 64;
 
 bool ct_geometry_check(const CtGeometry *geometry, Error *error) {
@@ -19,9 +17,9 @@ bool ct_geometry_check(const CtGeometry *geometry, Error *error) {
     if (geometry->beam != BEAM_PARALLEL && geometry->source_to_detector < geometry->source_to_axis)
         return FAIL(error, "source_to_detector_mm is less than source_to_isocenter_mm");
     double tilt = fmax(-ct_ray_tilt(geometry, -0.5), ct_ray_tilt(geometry, geometry->cells - 0.5)) * 180 / M_PI;
-    if (tilt > MAX_TILT_DEGREES)
+    if (tilt > CT_MAX_TILT_DEGREES)
         return FAIL(error, "a half fan angle of %.0f degrees is not supported; the limit is %g", tilt,
-                    MAX_TILT_DEGREES);
+                    CT_MAX_TILT_DEGREES);
     for (int axis = 0; axis < 2; axis++) {
         double ratio = geometry->pixel[axis] / ct_pitch_at_axis(geometry);
         if (ratio > MAX_PITCH_RATIO || ratio < 1 / MAX_PITCH_RATIO)
@@ -53,7 +51,11 @@ double ct_measured_radius(const CtGeometry *geometry) {
 }
 
 Span ct_measured_span(const CtGeometry *geometry, int axis, int line) {
-    double radius = ct_measured_radius(geometry), length = ct_axis_length(geometry, axis);
+    return ct_span_within(geometry, ct_measured_radius(geometry), axis, line);
+}
+
+Span ct_span_within(const CtGeometry *geometry, double radius, int axis, int line) {
+    double length = ct_axis_length(geometry, axis);
     double height = (line - (ct_axis_length(geometry, !axis) - 1) / 2.0) * geometry->pixel[!axis];
     if (fabs(height) > radius)
         return (Span){0, 0};

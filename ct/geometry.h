@@ -3,6 +3,9 @@
 
 #include "recon/error.h"
 
+/* The projector walks image rows or columns, whichever the central ray crosses more steeply. */
+#define CT_MAX_TILT_DEGREES 40.0
+
 typedef enum { BEAM_PARALLEL, BEAM_FAN_FLAT, BEAM_FAN_ARC } Beam;
 
 extern const char *const BEAM_NAMES[4];
@@ -33,6 +36,7 @@ typedef struct {
 } Span;
 
 Span ct_measured_span(const CtGeometry *geometry, int axis, int line);
+Span ct_span_within(const CtGeometry *geometry, double radius, int axis, int line);
 
 static inline int ct_axis_length(const CtGeometry *geometry, int axis) {
     return axis ? geometry->rows : geometry->columns;

@@ -13,16 +13,6 @@ typedef struct {
     Floats sums[CT_BLOCK / TILE_HEIGHT][TILES_ACROSS];
 } Block;
 
-/* Abramowitz and Stegun 4.4.49: within 2e-8 on [-1, 1]. */
-ALWAYS_INLINE Floats arc_tangent(Floats x) {
-    static const float SERIES[] = {-0.0161657367F, 0.0429096138F, -0.0752896400F, 0.1065626393F,
-                                   -0.1420889944F, 0.1999355085F, -0.3333314528F, 1};
-    Floats square = x * x, sum = simd_splat(0.0028662257F);
-    for (int i = 0; i < 8; i++)
-        sum = sum * square + SERIES[i];
-    return sum * x;
-}
-
 ALWAYS_INLINE Floats on_grid(const float form[3], Floats i, Floats j) { return form[0] + form[1] * i + form[2] * j; }
 
 /* The lane that falls lowest on the detector, from the gradient of side / depth at the middle of the block. */
@@ -46,8 +36,8 @@ ALWAYS_INLINE void add_view(Block *block, GatherView view, float last_position, 
                        ratio = position * nearness;
                 if (mode == GATHER_WEIGHTED)
                     weight = beam == BEAM_FAN_ARC ? nearness * nearness / (1 + ratio * ratio) : nearness * nearness;
-                position =
-                    view.centre + view.gain * (beam == BEAM_FAN_ARC ? arc_tangent(simd_clamp(ratio, -1, 1)) : ratio);
+                position = view.centre +
+                           view.gain * (beam == BEAM_FAN_ARC ? simd_arc_tangent(simd_clamp(ratio, -1, 1)) : ratio);
             }
             position = simd_clamp(position, 0, last_position);
             simd_look_up_near(view.offsets, view.slopes, simd_truncate(position), lowest, found);

@@ -3,59 +3,94 @@
 #include <math.h>
 #include <string.h>
 
-#include "ct/coverage.h"
+#include "ct/axis.h"
+#include "ct/cone.h"
 #include "ct/projector.h"
-#include "ct/sinogram.h"
+#include "recon/cpu.h"
 #include "recon/vectors.h"
 
-enum { MAX_GRID = 4096 };
+enum { MAX_GRID = 4096, RESIDUAL_VIEWS = 16 };
 static const float WATER = 0.5F; /* in the networks' units */
 static const double TV_WEIGHT =
     3.6; /* over the dense tissue's value: a Laplace prior, against data weighted by their noise */
 static const double TRAINED_DENSE[2] = {0.5, 3.2};
 static const double MOST_SHARPENING = 1.5, TOLERABLE_NOISE_HU = 25, FBP_NOISE_GAIN = 0.62;
+static const double CONE_ERROR = 2.5 * OPERATOR_ERROR; /* its voxels are boxes along the axis too */
+static const double WRONG_GEOMETRY = 0.15;             /* the residual of a full cone-beam scan */
+static const double WORTH_ENCLOSING = 1.5;             /* in area, for the residual of a direct volume alone */
 
 typedef struct {
     Problem problem;
-    int columns, rows; /* of the pixels, which are the middle of the operator's grid */
+    CtGeometry image; /* the pixels, which are the middle of the operator's grid */
+    int planes;
+    double seen_radius; /* where less was seen than the operator holds; otherwise infinite */
+    float air;
 } CtProblem;
 
 static void to_pixels(const Problem *problem, const float *image, float *pixels) {
     const CtProblem *self = (const CtProblem *)problem;
-    size_t stride = problem->op->columns;
-    image += (problem->op->rows - self->rows) / 2 * stride + (stride - self->columns) / 2;
-    for (int row = 0; row < self->rows; row++)
-        for (int column = 0; column < self->columns; column++)
-            *pixels++ = (float)problem->pixel_scale * image[row * stride + column] - 1000;
+    const Operator *op = problem->op;
+    int columns = self->image.columns, rows = self->image.rows;
+    size_t stride = op->columns;
+    for (size_t plane = 0; plane < (size_t)self->planes; plane++)
+        for (int row = 0; row < rows; row++, pixels += columns) {
+            const float *in =
+                image + ((plane + (op->planes - self->planes) / 2) * op->rows + (op->rows - rows) / 2 + row) * stride +
+                (stride - columns) / 2;
+            Span seen = ct_span_within(&self->image, self->seen_radius, 0, row);
+            for (int column = 0; column < columns; column++)
+                pixels[column] = column >= seen.first && column < seen.end
+                                     ? (float)problem->pixel_scale * in[column] + self->air
+                                     : self->air;
+        }
 }
 
 /* The two grids have one centre, but may enclose the object differently. */
 static void adopt(const Problem *self, const Problem *other, const float *image, float *out) {
     const Operator *from = other->op, *to = self->op;
     float scale = (float)(other->pixel_scale / self->pixel_scale);
-    for (int row = 0; row < to->rows; row++)
-        for (int column = 0; column < to->columns; column++) {
-            int y = row + (from->rows - to->rows) / 2, x = column + (from->columns - to->columns) / 2;
-            *out++ = y >= 0 && y < from->rows && x >= 0 && x < from->columns
-                         ? scale * image[(size_t)y * from->columns + x]
-                         : 0;
-        }
+    for (int plane = 0; plane < to->planes; plane++)
+        for (int row = 0; row < to->rows; row++)
+            for (int column = 0; column < to->columns; column++) {
+                int z = plane + (from->planes - to->planes) / 2, y = row + (from->rows - to->rows) / 2,
+                    x = column + (from->columns - to->columns) / 2;
+                *out++ = z >= 0 && z < from->planes && y >= 0 && y < from->rows && x >= 0 && x < from->columns
+                             ? scale * image[((size_t)z * from->rows + y) * from->columns + x]
+                             : 0;
+            }
 }
 
-static float *list_angles(Readouts views, Arena *arena) {
-    float *angles = NEW(arena, float, views.count);
-    for (int view = 0; angles && view < views.count; view++)
-        angles[view] = views.items[view].angle;
-    return angles;
-}
-
-bool ct_is_undersampled(const CtScan *scan, Readouts views) {
+bool ct_is_undersampled(const CtScan *scan, Readouts readouts) {
     SCRATCH(scratch);
     const CtGeometry *geometry = &scan->geometry;
-    const float *angles = list_angles(views, &scratch);
+    Readout *items = NEW(&scratch, Readout, readouts.count);
+    float *angles = NEW(&scratch, float, readouts.count);
+    int count = 0, needed = MAX(geometry->columns, geometry->rows);
+    for (int i = 0; i < readouts.count && !scratch.failed; i++) {
+        items[count] = readouts.items[i];
+        angles[count] = items[count].angle;
+        count += items[count].imaging;
+    }
     Coverage coverage;
-    return !angles || !coverage_find(geometry->beam, angles, views.count, &scratch, &coverage) ||
-           coverage.distinct < MAX(geometry->columns, geometry->rows) || coverage_is_limited(&coverage, geometry, 0);
+    Helix helix = {0};
+    if (!count || (scan->is_cone && !helix_find((Readouts){items, count}, &scratch, &helix)))
+        return true;
+    if (helix.feed)
+        return 2 * M_PI * count < needed * helix.span;
+    return !coverage_find(geometry->beam, angles, count, &scratch, &coverage) || coverage.distinct < needed ||
+           coverage_is_limited(&coverage, geometry, 0);
+}
+
+bool ct_locate_axis(const CtScan *scan, Readouts readouts, double *centre, double *mismatch, Error *error) {
+    SCRATCH(scratch);
+    Detector detector;
+    if (!detector_open(&detector, scan, readouts, RINGS_KEEP, &scratch, error))
+        return false;
+    const float *sinogram =
+        detector_sinogram(&detector, (int)CLAMP(round(scan->centre_row), 0, detector.rows - 1), &scratch);
+    return (sinogram &&
+            ct_find_axis(&scan->geometry, detector.angles, detector.views.count, sinogram, centre, mismatch)) ||
+           OUT_OF_MEMORY(error);
 }
 
 /* The data hold the whole object, so the operator's grid must too, even where the header asks for a part of it. */
@@ -71,12 +106,12 @@ static bool enclose(CtGeometry *grid, double radius, Error *error) {
     return true;
 }
 
-/* The attenuation of the slice's dense tissue, over water's. */
-static double dense_tissue(const CtScan *scan, const float *attenuation, size_t pixels, float *work) {
+/* The attenuation of the image's dense tissue, over water's. */
+static double dense_tissue(double mu, const float *attenuation, size_t pixels, float *work) {
     size_t count = 0;
     for (size_t i = 0; i < pixels; i += 7)
         work[count++] = attenuation[i];
-    double dense = fmax(vector_quantile(work, count, 0.99), 0.1 * vector_max(work, count)) / scan->mu_water;
+    double dense = fmax(vector_quantile(work, count, 0.99), 0.1 * vector_max(work, count)) / mu;
     return dense > 1e-9 ? dense : 1;
 }
 
@@ -88,88 +123,262 @@ static double water_value(double dense) {
 
 /* Sharpening brings a full, clean scan about 3 dB closer to the object. It would also raise streaks, noise, and detail
  * too fine for the pixels, so each of those turns it down. */
-static double choose_sharpening(const CtScan *scan, const float *sinogram, int views, int distinct_views,
-                                CtNoise noise) {
-    const CtGeometry *geometry = &scan->geometry;
+static double choose_sharpening(const Detector *detector, const float *sinogram, int distinct_views) {
+    const CtGeometry *geometry = &detector->geometry;
+    int views = detector->views.count;
     if (distinct_views < MAX(geometry->columns, geometry->rows))
         return 0;
     double pitch = ct_pitch_at_axis(geometry),
            coarseness = fmin(1, pitch * pitch / (geometry->pixel[0] * geometry->pixel[1])), variance = 0;
     for (size_t view = 0; view < (size_t)views; view++)
-        variance += ct_noise_variance(noise, sinogram[view * geometry->cells + (int)geometry->centre]) / views;
-    double noise_hu = 1000 * FBP_NOISE_GAIN * sqrt(variance / views) / (pitch * scan->mu_water);
+        variance +=
+            ct_noise_variance(detector->noise, sinogram[view * geometry->cells + (int)geometry->centre]) / views;
+    double noise_hu = 1000 * FBP_NOISE_GAIN * sqrt(variance / views) / (pitch * detector->mu);
     return MOST_SHARPENING * coarseness / (1 + pow(noise_hu / TOLERABLE_NOISE_HU, 2));
 }
 
-/* Scales the sinogram in place into the operator's units. */
-static bool set_measurements(Problem *problem, float *sinogram, CtNoise noise, double scale, bool with_variance) {
-    size_t size = problem->op->data_size;
-    double floor = OPERATOR_ERROR * scale * vector_norm(sinogram, size) / sqrt((double)size) + 1e-6, total = 0;
-    float *variance = with_variance ? NEW(&problem->arena, float, size) : NULL;
-    for (size_t i = 0; variance && i < size; i++) {
-        double deviation = scale * sqrt(ct_noise_variance(noise, sinogram[i]));
-        variance[i] = (float)((deviation + floor) * (deviation + floor));
-        total += deviation * deviation;
+typedef struct {
+    CtProblem *self;
+    const CtScan *scan;
+    CtOptions options;
+    Arena *scratch;
+    Detector detector;
+    Coverage coverage;
+    Helix helix;
+    CtGeometry grid;
+    float *data; /* [views][detector rows][cells]: line integrals */
+    Span *rows;  /* of each view that the operator has; NULL for all */
+    double views_a_turn;
+    bool holds_object; /* or there is no residual */
+    Error *error;
+} Build;
+
+/* Scales the data in place into the operator's units. */
+static bool set_measurements(const Build *build, double scale) {
+    Problem *problem = &build->self->problem;
+    const Detector *detector = &build->detector;
+    size_t size = problem->op->data_size, cells = detector->geometry.cells, real = 0;
+    float *data = build->data, *variance = build->options.direct_only ? NULL : NEW(&problem->arena, float, size);
+    bool *is_filler = build->rows || cells > (size_t)detector->real_cells ? NEW(&problem->arena, bool, size) : NULL;
+    if (problem->arena.failed)
+        return false;
+    for (size_t i = 0; is_filler && i < size; i++) {
+        int row = (int)(i / cells % detector->rows);
+        const Span *kept = build->rows ? &build->rows[i / cells / detector->rows] : NULL;
+        is_filler[i] =
+            !detector_is_real(detector, (int)(i % cells)) || (kept && (row < kept->first || row >= kept->end));
+        real += !is_filler[i];
     }
-    vector_scale(sinogram, (float)scale, size);
-    problem->measured = (Measurements){sinogram, variance, (float)(sqrt(total / (double)size) + floor)};
-    return !problem->arena.failed;
+    real = is_filler ? MAX(real, 1) : size;
+    double floor = (build->scan->is_cone ? CONE_ERROR : OPERATOR_ERROR) * scale * vector_norm(data, size) /
+                       sqrt((double)real) +
+                   1e-6,
+           total = 0;
+    for (size_t i = 0; variance && i < size; i++) {
+        double deviation =
+            scale * sqrt(detector_variance(detector, (int)(i / cells % detector->rows), (int)(i % cells), data[i]));
+        variance[i] = (float)((deviation + floor) * (deviation + floor));
+        total += is_filler && is_filler[i] ? 0 : deviation * deviation;
+    }
+    vector_scale(data, (float)scale, size);
+    problem->is_filler = is_filler;
+    problem->measured = (Measurements){data, variance, (float)(sqrt(total / (double)real) + floor)};
+    return true;
 }
 
-static bool build(CtProblem *self, const CtScan *scan, Readouts views, FbpFilter filter, bool direct_only,
-                  Error *error) {
-    Problem *problem = &self->problem;
-    Arena *arena = &problem->arena;
-    CtGeometry grid = scan->geometry;
-    float *angles = list_angles(views, arena), *sinogram = NEW(arena, float, (size_t)views.count *grid.cells);
-    Coverage coverage;
-    if (arena->failed || !coverage_find(grid.beam, angles, views.count, arena, &coverage))
-        return OUT_OF_MEMORY(error);
-    for (int view = 0; view < views.count; view++)
-        memcpy(sinogram + (size_t)view * grid.cells, views.items[view].samples, grid.cells * sizeof *sinogram);
-    if (coverage.distinct < 2)
-        return FAIL(error, "all views have the same angle; user_float[0] must hold it, in radians");
-    if (angles_look_like_degrees(angles, sinogram, views.count, grid.cells))
-        return FAIL(error, "the view angles (user_float[0]) look like degrees; they must be radians");
-    CtNoise noise = {0, scan->photons > 0 ? 1 / scan->photons : 0};
-    double radius;
-    if (scan->photons <= 0 && !ct_estimate_noise(sinogram, views.count, grid.cells, &noise))
-        return OUT_OF_MEMORY(error);
-    if (!ct_object_radius(&grid, sinogram, views.count, noise, &radius, error) || !enclose(&grid, radius, error))
-        return false;
-    if (coverage_is_limited(&coverage, &grid, radius))
-        problem->warning =
-            "the views span less than half a turn plus the fan: edges along the missing directions are not measured";
-
-    size_t pixels = (size_t)grid.columns * grid.rows;
-    float *image = problem->backprojection = NEW(arena, float, pixels), *work = NEW(arena, float, pixels / 7 + 1);
-    problem->direct = NEW(arena, float, (size_t)self->columns * self->rows);
-    problem->op = ct_projector_create(&grid, angles, views.count, arena);
+static bool project_slice(Build *build) {
+    Problem *problem = &build->self->problem;
+    const Detector *detector = &build->detector;
+    const CtGeometry *grid = &build->grid;
+    size_t size = (size_t)detector->views.count * grid->cells;
+    float *weighted = detector->redundancy ? NEW(build->scratch, float, size) : build->data;
+    problem->backprojection = NEW(&problem->arena, float, (size_t)grid->columns * grid->rows);
+    problem->op = ct_projector_create(grid, detector->angles, detector->views.count, &problem->arena);
+    for (size_t i = 0; weighted && detector->redundancy && i < size; i++)
+        weighted[i] = build->data[i] * detector->redundancy[i % grid->cells];
     double sharpening =
-        filter == FILTER_AUTO ? choose_sharpening(scan, sinogram, views.count, coverage.distinct, noise) : 0;
-    if (!problem->op || !ct_fbp(&grid, angles, views.count, sinogram, filter, sharpening, image))
-        return OUT_OF_MEMORY(error);
-    double dense = dense_tissue(scan, image, pixels, work), water = water_value(dense), units = water / scan->mu_water;
-    if (!set_measurements(problem, sinogram, noise, units / ct_length_unit(&grid), !direct_only))
-        return OUT_OF_MEMORY(error);
-    vector_scale(image, (float)units, pixels);
-    problem->pixel_scale = 1000 / water;
-    problem->density = (float)coverage.distinct / (float)MAX(grid.columns, grid.rows);
+        build->options.filter == FILTER_AUTO ? choose_sharpening(detector, build->data, build->coverage.distinct) : 0;
+    return (problem->op && weighted &&
+            ct_fbp(grid, detector->angles, detector->views.count, weighted, build->options.filter, sharpening,
+                   problem->backprojection)) ||
+           OUT_OF_MEMORY(build->error);
+}
+
+/* Planes to add at each end, so that the rays through the image's planes stay in the grid. */
+static int axial_margin(const Build *build, const Cone *cone) {
+    const CtGeometry *plane = &cone->plane;
+    double slope = fmax(cone->centre_row + 0.5, cone->detector_rows - 0.5 - cone->centre_row) * cone->row_pitch /
+                   plane->source_to_detector;
+    double radius = build->detector.object_radius, half = cone->planes * cone->thickness / 2, furthest = 0;
+    for (int view = 0; view < build->detector.views.count; view++)
+        furthest = fmax(furthest, fabs(build->detector.views.items[view].z - build->options.centre_z));
+    if (!build->helix.feed)
+        slope = fmin(slope, (half + furthest) / (plane->source_to_axis - radius));
+    double beyond =
+        fmin(2 * radius * slope, furthest + slope * (plane->source_to_axis + radius) - half) + cone->row_pitch;
+    return (int)CLAMP(ceil(beyond / cone->thickness), 0, MAX_GRID);
+}
+
+/* A direct volume needs the operator only for its residual, for which a few views are enough. */
+static bool choose_cone_views(Build *build, const Cone *cone) {
+    Problem *problem = &build->self->problem;
+    const Detector *detector = &build->detector;
+    size_t cells = cone->plane.cells, size = cells * cone->detector_rows;
+    int *chosen = NEW(build->scratch, int, detector->views.count), count = 0;
+    for (int view = 0; chosen && view < detector->views.count; view++) {
+        Span rows = cone_rows_within(cone, &detector->views.items[view], detector->object_radius);
+        chosen[count] = view;
+        count += rows.first < rows.end;
+    }
+    int kept = build->options.direct_only ? MIN(count, RESIDUAL_VIEWS) : count;
+    Readout *views = NEW(build->scratch, Readout, kept);
+    build->rows = NEW(build->scratch, Span, kept);
+    build->data = NEW(&problem->arena, float, kept *size);
+    if (build->scratch->failed || !build->data)
+        return false;
+#pragma omp parallel for
+    for (int i = 0; i < kept; i++) {
+        int view = chosen[(size_t)i * count / kept];
+        views[i] = detector->views.items[view];
+        build->rows[i] = cone_rows_within(cone, &views[i], detector->object_radius);
+        for (int row = build->rows[i].first; row < build->rows[i].end; row++)
+            detector_read(detector, view, row, build->data + i * size + row * cells);
+    }
+    build->holds_object &= kept > 0;
+    return (problem->op =
+                cone_projector_create(cone, (Readouts){views, kept}, detector->object_radius, &problem->arena));
+}
+
+static bool project_cone(Build *build) {
+    Problem *problem = &build->self->problem;
+    const CtScan *scan = build->scan;
+    const Detector *detector = &build->detector;
+    Cone cone = {build->grid,
+                 detector->rows,
+                 scan->planes,
+                 scan->row_pitch,
+                 scan->centre_row,
+                 scan->thickness,
+                 build->options.centre_z - (scan->planes - 1) / 2.0 * scan->thickness};
+    const char *warning = NULL;
+    if (build->helix.feed && !helix_check(&cone, detector->views, &build->helix, &warning, build->error))
+        return false;
+    if (build->helix.feed && detector->redundancy)
+        return FAIL(build->error,
+                    "a helix with the detector offset so far that the object overhangs one end is not supported");
+    double rows_a_mm = scan->geometry.source_to_detector / scan->geometry.source_to_axis / scan->row_pitch;
+    double lowest = scan->centre_row + (cone.first_z - detector->views.items->z) * rows_a_mm;
+    if (!build->helix.feed &&
+        (lowest < -1 || lowest + (scan->planes - 1) * scan->thickness * rows_a_mm > detector->rows))
+        warning = "the end slices lie beyond the detector's rows, and only repeat the last that it saw";
+    problem_warn(problem, warning);
+    int margin = build->options.direct_only ? 0 : axial_margin(build, &cone);
+    cone.planes += 2 * margin;
+    cone.first_z -= margin * cone.thickness;
+    size_t voxels = (size_t)cone.planes * cone.plane.rows * cone.plane.columns;
+    if (voxels > machine_memory() / (build->options.direct_only ? 24 : 80))
+        return FAIL_FOR_MEMORY(build->error, "the object spans too many voxels for this machine's memory");
+    float *image = problem->backprojection = NEW(&problem->arena, float, voxels);
+    return (image &&
+            (build->helix.feed ? helix_reconstruct(&cone, detector, &build->helix, build->options.filter, image)
+                               : cone_fdk(&cone, detector, &build->coverage, build->options.filter, image)) &&
+            choose_cone_views(build, &cone)) ||
+           OUT_OF_MEMORY(build->error);
+}
+
+static bool survey_views(Build *build) {
+    Problem *problem = &build->self->problem;
+    Detector *detector = &build->detector;
+    int views = detector->views.count;
+    if (!coverage_find(detector->geometry.beam, detector->angles, views, build->scratch, &build->coverage) ||
+        (build->scan->is_cone && !helix_find(detector->views, build->scratch, &build->helix)) ||
+        !detector_widen(detector, &build->coverage, build->scratch) ||
+        !(build->data =
+              detector_sinogram(detector, detector->rows / 2, build->scan->is_cone ? build->scratch : &problem->arena)))
+        return OUT_OF_MEMORY(build->error);
+    if (build->coverage.distinct < 2)
+        return FAIL(build->error, "all views have the same angle; user_float[0] must hold it, in radians");
+    if (!build->helix.feed && angles_look_like_degrees(detector->angles, build->data, views, detector->geometry.cells))
+        return FAIL(build->error, "the view angles (user_float[0]) look like degrees; they must be radians");
+    build->views_a_turn = build->helix.feed ? 2 * M_PI * views / build->helix.span : build->coverage.distinct;
+    if (coverage_is_limited(&build->coverage, &detector->geometry, detector->object_radius) && !build->helix.feed) {
+        problem_warn(
+            problem,
+            "the views span less than half a turn plus the fan: edges along the missing directions are not measured");
+        problem->unfamiliar = "the views span too small an angle";
+    }
+    if (detector->is_cut[0] || detector->is_cut[1]) {
+        problem_warn(
+            problem,
+            "the object is wider than the detector: what lies beyond was extrapolated, so values are less sure");
+        build->self->seen_radius = detector->seen_radius;
+    }
+    if (detector->geometry.cells > detector->real_cells)
+        problem->unfamiliar = "the object is wider than the detector";
+    return true;
+}
+
+static bool build_problem(Build *build, Readouts readouts) {
+    CtProblem *self = build->self;
+    Problem *problem = &self->problem;
+    const CtScan *scan = build->scan;
+    if (!detector_open(&build->detector, scan, readouts, build->options.rings, build->scratch, build->error) ||
+        !survey_views(build))
+        return false;
+    CtGeometry *grid = &build->grid;
+    *grid = build->detector.geometry;
+    if (!enclose(grid, build->detector.object_radius, build->error))
+        return false;
+    build->holds_object = !scan->is_cone || !build->options.direct_only ||
+                          grid->rows * grid->columns <= WORTH_ENCLOSING * self->image.rows * self->image.columns;
+    *grid = build->holds_object ? *grid : build->detector.geometry;
+    if (!(scan->is_cone ? project_cone : project_slice)(build))
+        return false;
+    if (!build->holds_object && !build->options.direct_only)
+        return FAIL(build->error, "no ray stays within the volume's slices");
+
+    size_t pixels = operator_pixels(problem->op);
+    float *image = problem->backprojection, *work = NEW(build->scratch, float, pixels / 7 + 1);
+    if (!work ||
+        !(problem->direct = NEW(&problem->arena, float, (size_t)self->planes * self->image.columns * self->image.rows)))
+        return OUT_OF_MEMORY(build->error);
+    double mu = build->detector.mu, dense = dense_tissue(mu, image, pixels, work), water = water_value(dense);
+    if (!set_measurements(build, water / mu / ct_length_unit(grid)))
+        return OUT_OF_MEMORY(build->error);
+    vector_scale(image, (float)(water / mu), pixels);
+    problem->pixel_scale = (scan->mu_water > 0 ? 1000 : mu) / water;
+    problem->density = (float)build->views_a_turn / (float)MAX(grid->columns, grid->rows);
     problem->tv_weight = (float)(TV_WEIGHT / (dense * water));
     problem->to_pixels = to_pixels;
     problem->adopt = adopt;
     to_pixels(problem, image, problem->direct);
-    problem->direct_residual = direct_only ? problem_residual(problem, image) : 0;
+    problem->direct_residual = !build->options.direct_only ? 0
+                               : build->holds_object       ? problem_residual(problem, image)
+                                                           : NAN;
+    if (scan->is_cone && problem->density >= 1 && problem->direct_residual > WRONG_GEOMETRY)
+        problem_warn(problem, "the image does not fit the data: check the geometry");
     return true;
 }
 
-Problem *ct_problem_create(const CtScan *scan, Readouts views, FbpFilter filter, bool direct_only, Error *error) {
+Problem *ct_problem_create(const CtScan *scan, Readouts readouts, CtOptions options, Error *error) {
+    SCRATCH(scratch);
     Arena arena = {0};
     CtProblem *self = NEW(&arena, CtProblem, 1);
     if (self)
-        *self = (CtProblem){.problem.arena = arena, .columns = scan->geometry.columns, .rows = scan->geometry.rows};
-    if (self ? build(self, scan, views, filter, direct_only, error) : OUT_OF_MEMORY(error))
+        *self = (CtProblem){{.arena = arena},
+                            scan->geometry,
+                            scan->is_cone ? scan->planes : 1,
+                            INFINITY,
+                            scan->mu_water > 0 ? -1000 : 0};
+    Build build = {self, scan, options, &scratch, .error = error};
+    if (self ? build_problem(&build, readouts) : OUT_OF_MEMORY(error))
         return &self->problem;
     problem_free((Problem *)self);
     return NULL;
+}
+
+size_t ct_working_bytes(const CtScan *scan, Readouts readouts, bool direct_only) {
+    size_t rays = readouts.count ? (size_t)readouts.count * readouts.items->channels * readouts.items->count : 0;
+    size_t voxels = (size_t)scan->geometry.rows * scan->geometry.columns * (scan->is_cone ? scan->planes : 1);
+    return scan->is_cone && direct_only ? 8 * rays + 8 * voxels : 48 * rays + 64 * voxels;
 }

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "ct/gather.h"
-#include "ct/view_filter.h"
+#include "ct/preconditioner.h"
 #include "recon/solvers.h"
 #include "recon/vectors.h"
 
@@ -35,16 +35,12 @@ typedef struct {
     float *running[2]; /* [lines][length + 1] for each axis */
     float *tables;     /* [views][2][cells + 2] */
     float *work;       /* [threads][2][padded_rays] */
-    float *sinogram, *scale;
-    ViewFilter filter;
+    float *sinogram;
+    CtPreconditioner preconditioner;
 } Projector;
 
 double ct_length_unit(const CtGeometry *geometry) {
     return sqrt(geometry->pixel[0] * geometry->pixel[1] * MAX(geometry->columns, geometry->rows));
-}
-
-static double rays_per_pixel(const CtGeometry *geometry) {
-    return sqrt(geometry->pixel[0] * geometry->pixel[1]) / ct_pitch_at_axis(geometry);
 }
 
 static float *thread_work(const Projector *self) {
@@ -161,36 +157,12 @@ static void normal(Operator *op, const float *image, float *out) {
     adjoint(op, ((Projector *)op)->sinogram, out);
 }
 
-/* Scales each ray by its own variance. What remains is the overlap of views at low frequencies: a ramp filter that
- * levels off where the views are too sparse, or too noisy, to overlap. */
 static void set_preconditioner(Operator *op, const float *prior_variance, const float *noise_variance) {
-    Projector *self = (Projector *)op;
-    double size = MAX(op->rows, op->columns), density = rays_per_pixel(&self->geometry), signal = 0, noise = 0;
-    forward(op, prior_variance, self->scale);
-    for (size_t i = 0; i < op->data_size; i++) {
-        self->scale[i] = MAX(self->scale[i], 0) * (float)(density / sqrt(size));
-        signal += self->scale[i];
-        noise += noise_variance[i];
-    }
-    float floor = (float)(0.3 * signal / (double)op->data_size);
-    for (size_t i = 0; i < op->data_size; i++)
-        self->scale[i] = 1 / sqrtf(self->scale[i] + noise_variance[i] + floor);
-    for (int i = 0; i < self->filter.length; i++) {
-        double overlap = self->view_count / (1 + M_PI * 0.6 * size * density * view_filter_frequency(&self->filter, i));
-        self->filter.response[i] = (float)(1 / (1 + overlap * signal / (signal + noise)));
-    }
-}
-
-static void scale_rays(const Projector *self, float *data) {
-    for (size_t i = 0; i < self->op.data_size; i++)
-        data[i] *= self->scale[i];
+    ct_preconditioner_set(&((Projector *)op)->preconditioner, op, prior_variance, noise_variance);
 }
 
 static void precondition(Operator *op, float *data) {
-    const Projector *self = (Projector *)op;
-    scale_rays(self, data);
-    view_filter_apply(&self->filter, data, self->view_count);
-    scale_rays(self, data);
+    ct_preconditioner_apply(&((Projector *)op)->preconditioner, op, data);
 }
 
 static bool solve(Operator *op, const Measurements *measured, const float *spread, int iterations, float *image) {
@@ -228,15 +200,14 @@ Operator *ct_projector_create(const CtGeometry *geometry, const float *angles, i
     if (!self)
         return NULL;
     size_t data_size = (size_t)views * geometry->cells, table_size = 2 * gather_table_size(geometry);
-    *self = (Projector){.op = {&METHODS, geometry->rows, geometry->columns, 1, data_size, true},
+    *self = (Projector){.op = {&METHODS, geometry->rows, geometry->columns, 1, data_size, true, .planes = 1},
                         .geometry = *geometry,
                         .view_count = views,
                         .threads = omp_get_max_threads(),
                         .padded_rays = round_up(geometry->cells + 1, 16),
                         .views = NEW(arena, View, views),
                         .tables = NEW(arena, float, views *table_size),
-                        .sinogram = NEW(arena, float, data_size),
-                        .scale = NEW(arena, float, data_size)};
+                        .sinogram = NEW(arena, float, data_size)};
     self->work = NEW(arena, float, (size_t)self->threads * 2 * self->padded_rays);
     float *rays = NEW(arena, float, (size_t)views * 2 * self->padded_rays);
     double *tangents = NEW(arena, double, self->padded_rays);
@@ -248,7 +219,7 @@ Operator *ct_projector_create(const CtGeometry *geometry, const float *angles, i
         for (int line = 0; self->spans[axis] && line < grid_height(grid); line++)
             self->spans[axis][line] = ct_measured_span(geometry, axis, line);
     }
-    if (!view_filter_init(&self->filter, geometry->cells, arena))
+    if (!ct_preconditioner_init(&self->preconditioner, geometry, data_size, views, arena))
         return NULL;
     for (int edge = 0; edge <= geometry->cells; edge++)
         tangents[edge] = tan(ct_ray_tilt(geometry, edge - 0.5));

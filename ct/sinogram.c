@@ -71,7 +71,8 @@ bool ct_estimate_noise(const float *sinogram, int views, int cells, CtNoise *noi
      * drift of real detectors, which roughness misses. */
     double cap = 3 * edge_variance(sinogram, views, cells, 0.8, 1.2816, values);
     double drift = edge_variance(sinogram, views, cells, 0.5, 0.6745, values);
-    double constant = drift > 2 * lowest[0] ? fmin(drift, MOST_DRIFT * lowest[0]) : lowest[0];
+    bool sees_air = sqrt(drift) < 0.15 * stretches[count - 1].integral;
+    double constant = sees_air && drift > 2 * lowest[0] ? fmin(drift, MOST_DRIFT * lowest[0]) : lowest[0];
     *noise = (CtNoise){fmin(constant, cap), fmin(lowest[1], cap)};
     return true;
 }
@@ -81,13 +82,20 @@ double ct_noise_variance(CtNoise noise, double integral) {
     return fmax(noise.constant, fmin(counted, 2)); /* no ray counts less than half a photon */
 }
 
-bool ct_object_radius(const CtGeometry *geometry, const float *sinogram, int views, CtNoise noise, double *radius,
-                      Error *error) {
-    int cells = geometry->cells, first = cells, last = -1;
-    double peak = vector_max(sinogram, (size_t)views * cells), air = 6 * sqrt(ct_noise_variance(noise, 0) / SMOOTHING);
+static double air_limit(CtNoise noise) { return 6 * sqrt(ct_noise_variance(noise, 0) / SMOOTHING); }
+
+void ct_find_overhang(const float *sinogram, int views, int cells, CtNoise noise, bool is_cut[2]) {
+    double limit = 0.15 * vector_max(sinogram, (size_t)views * cells) + 2 * air_limit(noise);
     for (const float *p = sinogram; p < sinogram + (size_t)views * cells; p += cells) {
-        if (fmaxf(p[0] + p[1], p[cells - 1] + p[cells - 2]) / 2 > 0.15 * peak + 2 * air)
-            return FAIL(error, "the object is wider than the detector; truncated projections are not supported");
+        is_cut[0] |= (p[0] + p[1]) / 2 > limit;
+        is_cut[1] |= (p[cells - 1] + p[cells - 2]) / 2 > limit;
+    }
+}
+
+double ct_object_radius(const CtGeometry *geometry, const float *sinogram, int views, CtNoise noise) {
+    int cells = geometry->cells, first = cells, last = -1;
+    double peak = vector_max(sinogram, (size_t)views * cells), air = air_limit(noise);
+    for (const float *p = sinogram; p < sinogram + (size_t)views * cells; p += cells) {
         double threshold = SMOOTHING * (0.01 * peak + air);
         for (int i = 0; i < MIN(first, cells - SMOOTHING); i++)
             if (p[i] + p[i + 1] + p[i + 2] + p[i + 3] > threshold)
@@ -98,6 +106,5 @@ bool ct_object_radius(const CtGeometry *geometry, const float *sinogram, int vie
     }
     double farthest =
         fmax(-ct_ray_offset(geometry, first + SMOOTHING - 1), ct_ray_offset(geometry, last - SMOOTHING + 1));
-    *radius = last < 0 ? 0 : CLAMP(farthest, 0, ct_measured_radius(geometry));
-    return true;
+    return last < 0 ? 0 : CLAMP(farthest, 0, ct_measured_radius(geometry));
 }

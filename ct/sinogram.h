@@ -13,6 +13,8 @@ bool ct_estimate_noise(const float *sinogram, int views, int cells, CtNoise *noi
 
 double ct_noise_variance(CtNoise noise, double integral);
 
-/* Of the smallest circle about the axis that holds the object. Refuses an object that overhangs the detector. */
-bool ct_object_radius(const CtGeometry *geometry, const float *sinogram, int views, CtNoise noise, double *radius,
-                      Error *error);
+/* Sets `is_cut` for each end of the detector that the object overhangs. */
+void ct_find_overhang(const float *sinogram, int views, int cells, CtNoise noise, bool is_cut[2]);
+
+/* Of the smallest circle about the axis that holds the object. */
+double ct_object_radius(const CtGeometry *geometry, const float *sinogram, int views, CtNoise noise);

@@ -13,12 +13,11 @@ bool view_filter_init(ViewFilter *filter, int cells, Arena *arena) {
     return filter->fft && !arena->failed;
 }
 
-void view_filter_apply(const ViewFilter *filter, float *sinogram, int views) {
+/* The response is real, so two views travel as the parts of one complex row. */
+void view_filter_apply_alone(const ViewFilter *filter, float *sinogram, int views, int thread) {
     int cells = filter->cells, length = filter->length;
-    /* The response is real, so two views travel as the parts of one complex row. */
-#pragma omp parallel for num_threads(filter->threads)
+    Complex *row = filter->work + (size_t)thread * 2 * length, *spectrum = row + length;
     for (int view = 0; view < views; view += 2) {
-        Complex *row = filter->work + (size_t)omp_get_thread_num() * 2 * length, *spectrum = row + length;
         float *first = sinogram + (size_t)view * cells, *second = view + 1 < views ? first + cells : first;
         for (int cell = 0; cell < cells; cell++)
             row[cell] = __builtin_complex(first[cell], second[cell]);
@@ -33,4 +32,11 @@ void view_filter_apply(const ViewFilter *filter, float *sinogram, int views) {
         for (int cell = 0; cell < cells; cell++)
             first[cell] = scale * crealf(row[cell]);
     }
+}
+
+void view_filter_apply(const ViewFilter *filter, float *sinogram, int views) {
+#pragma omp parallel for num_threads(filter->threads)
+    for (int view = 0; view < views; view += 2)
+        view_filter_apply_alone(filter, sinogram + (size_t)view * filter->cells, view + 1 < views ? 2 : 1,
+                                omp_get_thread_num());
 }

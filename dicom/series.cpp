@@ -49,8 +49,6 @@ void put_study(DcmItem &data, const Study &study) {
     put(data, DCM_PatientBirthDate, dicom::date(study.birth_date));
     put(data, DCM_PatientSex, dicom::one_of(study.sex, {"M", "F", "O"}));
     put_if_known(data, DCM_PatientWeight, if_positive(study.weight_kg));
-    put(data, DCM_PatientPosition,
-        dicom::one_of(study.patient_position, {"HFP", "HFS", "HFDR", "HFDL", "FFP", "FFS", "FFDR", "FFDL"}));
     put(data, DCM_StudyInstanceUID, study.uid);
     put(data, DCM_StudyDate, dicom::date(study.date));
     put(data, DCM_StudyTime, dicom::time(study.time));
@@ -65,14 +63,26 @@ void put_study(DcmItem &data, const Study &study) {
     put_if_known(data, DCM_ManufacturerModelName, text(study.model, LONG_STRING));
     put_if_known(data, DCM_InstitutionName, text(study.institution, LONG_STRING));
     put_if_known(data, DCM_StationName, text(study.station, SHORT_STRING));
-    put(data, DCM_FrameOfReferenceUID, study.frame_uid);
-    put(data, DCM_PositionReferenceIndicator, "");
     put(data, DCM_Laterality, "");
 }
 
-void put_modality(DcmItem &data, const Study &study, bool ct) {
-    put(data, DCM_SOPClassUID, ct ? UID_CTImageStorage : UID_MRImageStorage);
+// A CT Image must state its pixel size, so an image without one is a Secondary Capture.
+void put_modality(DcmItem &data, const Study &study, const Series &series) {
+    bool ct = series.volume->modality == MODALITY_CT;
     put(data, DCM_Modality, ct ? "CT" : "MR");
+    if (series.volume->lacks_lengths) {
+        put(data, DCM_SOPClassUID, UID_SecondaryCaptureImageStorage);
+        put(data, DCM_ConversionType, "WSD");
+        put(data, DCM_PatientOrientation, "");
+        return;
+    }
+    put(data, DCM_SOPClassUID, ct ? UID_CTImageStorage : UID_MRImageStorage);
+    put(data, DCM_FrameOfReferenceUID, study.frame_uid);
+    put(data, DCM_PositionReferenceIndicator, "");
+    put(data, DCM_PatientPosition,
+        dicom::one_of(study.patient_position, {"HFP", "HFS", "HFDR", "HFDL", "FFP", "FFS", "FFDR", "FFDL"}));
+    put(data, DCM_PixelSpacing, decimals({series.volume->pixel[1], series.volume->pixel[0]}));
+    put(data, DCM_SliceThickness, if_positive(series.volume->thickness));
     put(data, DCM_AcquisitionNumber, "");
     if (ct) {
         put(data, DCM_KVP, "");
@@ -80,10 +90,11 @@ void put_modality(DcmItem &data, const Study &study, bool ct) {
     }
     put(data, DCM_ScanningSequence, "RM");
     put(data, DCM_SequenceVariant, "NONE");
-    put(data, DCM_ScanOptions, "");
-    put(data, DCM_MRAcquisitionType, "2D");
+    put(data, DCM_ScanOptions, series.moments && !std::isnan(series.moments->trigger_ms) ? "CG" : "");
+    put(data, DCM_MRAcquisitionType, series.is_3d ? "3D" : "2D");
     put(data, DCM_RepetitionTime, if_positive(study.repetition_ms));
-    put(data, DCM_EchoTime, if_positive(study.echo_ms));
+    put(data, DCM_EchoTime, if_positive(series.echo_ms));
+    put_if_known(data, DCM_EchoNumbers, if_positive(series.echo));
     put(data, DCM_EchoTrainLength, "");
     put(data, DCM_InPlanePhaseEncodingDirection, "COL");
     put_if_known(data, DCM_FlipAngle, if_positive(study.flip_degrees));
@@ -92,8 +103,12 @@ void put_modality(DcmItem &data, const Study &study, bool ct) {
 }
 
 void put_origin(DcmItem &data, const Series &series, bool ct) {
-    bool learned = series.kind != SERIES_CLASSICAL;
-    std::string type = std::string(learned ? "DERIVED" : "ORIGINAL") + (ct ? "\\PRIMARY\\AXIAL" : "\\PRIMARY\\OTHER");
+    // An ORIGINAL CT image must be in HU.
+    bool learned = series_is_learned(&series), derived = learned || series.volume->lacks_water;
+    std::string type = std::string(derived ? "DERIVED" : "ORIGINAL") + "\\PRIMARY\\" +
+                       (ct                            ? "AXIAL"
+                        : series.kind == SERIES_PHASE ? "PHASE MAP"
+                                                      : "OTHER");
     put(data, DCM_ImageType, type + (learned ? "\\LEARNED" : "") + (series.kind == SERIES_SPREAD ? "\\STD_DEV" : ""));
     put(data, DCM_SeriesInstanceUID, new_uid());
     put(data, DCM_SeriesNumber, std::to_string(series.number));
@@ -132,11 +147,9 @@ void put_pixel_format(DcmItem &data, const Series &series, double slope, bool is
     put(data, DCM_BitsStored, "16");
     put(data, DCM_HighBit, "15");
     put(data, DCM_PixelRepresentation, is_signed ? "1" : "0");
-    put(data, DCM_PixelSpacing, decimals({volume.pixel[1], volume.pixel[0]}));
-    put(data, DCM_SliceThickness, if_positive(volume.thickness));
     put(data, DCM_RescaleSlope, decimals({slope}));
     put(data, DCM_RescaleIntercept, "0");
-    put(data, DCM_RescaleType, volume.modality == MODALITY_CT ? "HU" : "US");
+    put(data, DCM_RescaleType, volume_is_in_hu(&volume) ? "HU" : "US");
     double width = series.window[1] - series.window[0];
     put(data, DCM_WindowCenter, decimals({series.window[0] + width / 2}));
     put(data, DCM_WindowWidth, decimals({width}));
@@ -144,14 +157,41 @@ void put_pixel_format(DcmItem &data, const Series &series, double slope, bool is
         put(data, DCM_VOILUTFunction, "LINEAR_EXACT");
 }
 
-void put_slice(DcmItem &data, const Volume &volume, int slice, double slope) {
-    const Frame &frame = volume.frames[slice];
-    put(data, DCM_SOPInstanceUID, new_uid());
-    put(data, DCM_InstanceNumber, std::to_string(slice + 1));
+void put_place(DcmItem &data, const Frame &frame) {
     put(data, DCM_ImagePositionPatient, decimals({frame.corner[0], frame.corner[1], frame.corner[2]}));
     put(data, DCM_ImageOrientationPatient,
         decimals({frame.across[0], frame.across[1], frame.across[2], frame.down[0], frame.down[1], frame.down[2]}));
     put(data, DCM_SliceLocation, decimals({dot3(frame.corner, frame.normal)}));
+}
+
+void put_moment(DcmItem &data, const Moment &moment, bool ct) {
+    constexpr long long DAY_MS = 86400000;
+    if (moment.repetition)
+        put(data, DCM_AcquisitionNumber, std::to_string(moment.repetition));
+    if (moment.frames > 1 && !ct) {
+        put(data, DCM_TemporalPositionIdentifier, std::to_string(moment.frame));
+        put(data, DCM_NumberOfTemporalPositions, std::to_string(moment.frames));
+    }
+    if (!std::isnan(moment.trigger_ms) && !ct)
+        put(data, DCM_TriggerTime, decimals({moment.trigger_ms}));
+    data.findAndDeleteElement(DCM_AcquisitionTime);
+    if (!std::isnan(moment.seconds)) {
+        long long ticks = std::llround(moment.seconds * 1e4) % (10 * DAY_MS), whole = ticks / 10000;
+        char time[64];
+        std::snprintf(time, sizeof time, "%02lld%02lld%02lld.%04lld", whole / 3600, whole / 60 % 60, whole % 60,
+                      ticks % 10000);
+        put(data, DCM_AcquisitionTime, time);
+    }
+}
+
+void put_slice(DcmItem &data, const Series &series, int slice, double slope) {
+    const Volume &volume = *series.volume;
+    put(data, DCM_SOPInstanceUID, new_uid());
+    put(data, DCM_InstanceNumber, std::to_string(slice + 1));
+    if (!volume.lacks_lengths)
+        put_place(data, volume.frames[slice]);
+    if (series.moments)
+        put_moment(data, series.moments[slice], volume.modality == MODALITY_CT);
     std::vector<Uint16> stored(volume_slice_size(&volume));
     const float *values = volume_slice(&volume, slice);
     for (size_t i = 0; i < stored.size(); i++) {
@@ -184,18 +224,18 @@ void save(DcmFileFormat &file, const std::string &path) {
 }
 
 void write_series(const std::string &folder, const Study &study, const Series &series) {
-    bool ct = series.volume->modality == MODALITY_CT, in_hu = ct && series.kind != SERIES_SPREAD;
-    double slope = choose_slope(series, in_hu);
+    bool ct = series.volume->modality == MODALITY_CT, is_attenuation = ct && series.kind != SERIES_SPREAD;
+    double slope = choose_slope(series, is_attenuation && volume_is_in_hu(series.volume));
     DcmFileFormat file;
     DcmDataset &data = *file.getDataset();
     put_study(data, study);
-    put_modality(data, study, ct);
+    put_modality(data, study, series);
     put_origin(data, series, ct);
-    put_pixel_format(data, series, slope, in_hu);
+    put_pixel_format(data, series, slope, is_attenuation || series.kind == SERIES_PHASE);
     for (int slice = 0; slice < series.volume->slices; slice++) {
         char name[32];
         std::snprintf(name, sizeof name, "/%05d.dcm", slice + 1);
-        put_slice(data, *series.volume, slice, slope);
+        put_slice(data, series, slice, slope);
         save(file, folder + name);
     }
 }

@@ -1,4 +1,4 @@
-/* Writes CT and MR Image series through DCMTK. docs/output.md lists the tags. */
+/* Writes CT, MR and Secondary Capture series through DCMTK. docs/output.md lists the tags. */
 #pragma once
 
 #include "recon/error.h"
@@ -16,10 +16,17 @@ typedef struct {
     const char *date, *time, *id, *accession, *referrer, *description, *series_date, *series_time, *protocol;
     const char *vendor, *model, *institution, *station;
     const char *uid, *frame_uid;
-    double weight_kg, field_strength, frequency_hz, repetition_ms, echo_ms, flip_degrees; /* 0 where unknown */
+    double weight_kg, field_strength, frequency_hz, repetition_ms, flip_degrees; /* 0 where unknown */
 } Study;
 
-typedef enum { SERIES_CLASSICAL, SERIES_LEARNED, SERIES_SPREAD } SeriesKind;
+typedef enum { SERIES_CLASSICAL, SERIES_LEARNED, SERIES_SPREAD, SERIES_PHASE } SeriesKind;
+
+/* When an image was acquired. */
+typedef struct {
+    int frame, frames;          /* its phase and repetition, counted together from 1 */
+    int repetition;             /* from 1; 0 where there is only one */
+    double trigger_ms, seconds; /* since the heartbeat, and since midnight; NaN where unknown */
+} Moment;
 
 typedef struct {
     int number;
@@ -28,11 +35,18 @@ typedef struct {
     const char *certificate; /* a sentence for ImageComments, or NULL */
     const Volume *volume;
     double window[2]; /* the values shown as black and white */
+    int echo;         /* from 1; 0 where there is only one */
+    double echo_ms;   /* 0 where unknown */
+    bool is_3d;
+    const Moment *moments; /* for each slice, or NULL */
 } Series;
 
+static inline bool series_is_learned(const Series *series) {
+    return series->kind == SERIES_LEARNED || series->kind == SERIES_SPREAD;
+}
+
 static inline const char *series_notice(const Series *series) {
-    return series->kind == SERIES_CLASSICAL ? "For research use only."
-                                            : "Learned reconstruction. For research use only.";
+    return series_is_learned(series) ? "Learned reconstruction. For research use only." : "For research use only.";
 }
 
 bool dicom_is_uid(const char *text);

@@ -108,7 +108,9 @@ void read(const std::string &path, Arena *arena, Volume &volume) {
                       {image.GetSpacing()[0], image.GetSpacing()[1]},
                       image.GetSpacing()[2],
                       NEW(arena, Frame, slices),
-                      NEW(arena, float, size[0] * size[1] * slices)};
+                      NEW(arena, float, size[0] * size[1] * slices),
+                      false,
+                      false};
             std::string thickness;
             if (itk::ExposeMetaData(io->GetMetaDataDictionary(), "0018|0050", thickness) && !thickness.empty())
                 volume.thickness = std::strtod(thickness.c_str(), nullptr);

@@ -7,46 +7,91 @@
 #include "recon/linalg.h"
 #include "recon/vectors.h"
 
-enum { MOST_SAMPLES = 48, WINDOW_SAMPLES = 16 };
+enum { MOST_SAMPLES = 48, LEAST_REACH = 4, WINDOW_SAMPLES = 16 };
 
 /* A triangle's transform is never negative, so the smooth image has the object's phase, with no flips from ringing. */
 static float triangle(int frequency, int reach) { return fmaxf(0, 1 - (float)abs(frequency) / (float)reach); }
 
-bool centre_find(const Lines *lines, Arena *arena, Centre *centre) {
-    *centre = (Centre){.coils = lines->coils,
-                       .samples = MIN(MOST_SAMPLES, lines->samples),
-                       .rows = lines->samples,
-                       .columns = lines->total};
-    int middle = 0;
-    while (middle < lines->count && lines->positions[middle] != lines->total / 2)
-        middle++;
-    if (middle == lines->count)
-        return true;
-    int first = middle, end = middle + 1;
-    while (first > 0 && lines->positions[first - 1] == lines->positions[first] - 1)
-        first--;
-    while (end < lines->count && lines->positions[end] == lines->positions[end - 1] + 1)
-        end++;
-    centre->lines = end - first;
+static bool is_whole(const Lines *lines, Region region) {
+    for (int z = region.first[1]; z < region.first[1] + region.size[1]; z++)
+        for (int y = region.first[0]; y < region.first[0] + region.size[0]; y++)
+            if (lines_find(lines, y, z) < 0)
+                return false;
+    return true;
+}
 
-    int rows = centre->rows, samples = centre->samples, columns = centre->columns;
-    Complex *transform = NEW(arena, Complex, (size_t)rows * samples);
-    centre->values = NEW(arena, Complex, (size_t)centre->coils * centre->lines * samples);
-    centre->row_waves = NEW(arena, Complex, (size_t)rows * samples);
-    centre->column_waves = NEW(arena, Complex, (size_t)centre->lines * columns);
+/* Grows each of its four sides in turn. */
+Region centre_region(const Lines *lines) {
+    Region region = {{lines->total / 2, lines->partitions / 2}, {1, 1}};
+    if (!is_whole(lines, region))
+        return (Region){0};
+    for (int side = 0, stuck = 0; stuck < 4; side = (side + 1) % 4) {
+        Region grown = region;
+        grown.first[side % 2] -= side / 2;
+        grown.size[side % 2]++;
+        stuck = is_whole(lines, grown) ? 0 : stuck + 1;
+        region = stuck ? region : grown;
+    }
+    return region;
+}
+
+static int window_reach(Band band) { return MIN(band.below, band.above) + 1; }
+
+bool centre_init(Centre *centre, int coils, int rows, int columns, const Band bands[2], Arena *arena) {
+    int samples = bands[0].below + bands[0].above + 1, lines = bands[1].below + bands[1].above + 1;
+    *centre = (Centre){coils,
+                       samples,
+                       lines,
+                       rows,
+                       columns,
+                       NEW(arena, Complex, (size_t)coils * lines * samples),
+                       NEW(arena, Complex, (size_t)rows * samples),
+                       NEW(arena, Complex, (size_t)lines * columns)};
     if (arena->failed)
         return false;
     for (int i = 0; i < rows * samples; i++) {
-        int frequency = i % samples - samples / 2;
-        Complex wave = fft_wave(i / samples - rows / 2, frequency, rows);
-        transform[i] = conjf(wave) / sqrtf((float)rows);
-        centre->row_waves[i] = wave * triangle(frequency, MIN(WINDOW_SAMPLES, samples / 2));
+        int frequency = i % samples - bands[0].below;
+        centre->row_waves[i] = fft_wave(i / samples - rows / 2, frequency, rows) *
+                               triangle(frequency, MIN(WINDOW_SAMPLES, window_reach(bands[0])));
     }
-    for (int i = 0; i < centre->lines * columns; i++) {
-        int frequency = first + i / columns - middle;
-        centre->column_waves[i] = fft_wave(i % columns - columns / 2, frequency, columns) *
-                                  triangle(frequency, MIN(middle - first + 1, end - middle));
+    for (int i = 0; i < lines * columns; i++) {
+        int frequency = i / columns - bands[1].below;
+        centre->column_waves[i] =
+            fft_wave(i % columns - columns / 2, frequency, columns) * triangle(frequency, window_reach(bands[1]));
     }
+    return true;
+}
+
+static Band band_of(Region region, int axis, int size) {
+    return (Band){size / 2 - region.first[axis], region.first[axis] + region.size[axis] - 1 - size / 2};
+}
+
+static bool find_in_slab(const Lines *lines, Region region, int plane, Arena *arena, Centre *centre) {
+    Band bands[2] = {band_of(region, 1, lines->partitions), band_of(region, 0, lines->total)};
+    if (!centre_init(centre, lines->coils, lines->partitions, lines->total, bands, arena))
+        return false;
+    for (int i = 0, size = centre->lines * centre->samples; i < size; i++) {
+        size_t line = lines_find(lines, region.first[0] + i / centre->samples, region.first[1] + i % centre->samples);
+        for (size_t coil = 0; coil < (size_t)lines->coils; coil++)
+            centre->values[coil * size + i] = lines->values[(coil * lines->count + line) * lines->samples + plane];
+    }
+    return true;
+}
+
+/* A slice's lines go back to k-space along the readout, of which an asymmetric echo has only a part. */
+bool centre_find(const Lines *lines, Region region, int plane, Arena *arena, Centre *centre) {
+    if (lines->partitions > 1)
+        return find_in_slab(lines, region, plane, arena, centre);
+    int rows = lines->samples, most = MIN(MOST_SAMPLES, rows),
+        shorter = MAX(MIN(lines->bands[0].below, lines->bands[0].above + 1), LEAST_REACH);
+    Band bands[2] = {{MIN(most / 2, shorter), MIN(most - most / 2, shorter + rows % 2) - 1},
+                     band_of(region, 0, lines->total)};
+    int samples = bands[0].below + bands[0].above + 1, first = lines_find(lines, region.first[0], 0);
+    Complex *transform = NEW(arena, Complex, (size_t)rows * samples);
+    if (!centre_init(centre, lines->coils, rows, lines->total, bands, arena))
+        return false;
+    for (int i = 0; i < rows * samples; i++)
+        transform[i] = conjf(fft_wave(i / samples - rows / 2, i % samples - bands[0].below, rows)) / sqrtf((float)rows);
     for (int coil = 0; coil < centre->coils; coil++)
         matrix_multiply(centre->lines, rows, samples, lines->values + ((size_t)coil * lines->count + first) * rows,
                         transform, centre->values + (size_t)coil * centre->lines * samples);

@@ -7,6 +7,7 @@
 #include "recon/linalg.h"
 #include "recon/vectors.h"
 
+enum { MOST_COILS = 16, MOST_COILS_3D = 12 };
 enum { SAMPLES_PER_COIL = 8 };      /* fewer would make the whitener itself noisy */
 enum { CENTRAL_LINES = 8 };         /* every round of a scan has these, so its virtual coils stay the same */
 static const float LOADING = 1e-3F; /* keeps a dead channel from being amplified */
@@ -47,6 +48,17 @@ bool coils_whiten(MriScan *scan, const NoiseReadout *readouts, int count, Arena 
     return true;
 }
 
+int coils_kept(const MriScan *scan, int channels) {
+    return MIN(channels, scan->grid[2] > 1 ? MOST_COILS_3D : MOST_COILS);
+}
+
+const Complex *coils_after_whitening(const MriScan *scan, const Complex *matrix, int kept, Arena *arena) {
+    Complex *product = scan->whitener ? NEW(arena, Complex, (size_t)kept * scan->coils) : NULL;
+    if (product)
+        matrix_multiply(kept, scan->coils, scan->coils, matrix, scan->whitener, product);
+    return scan->whitener ? product : matrix;
+}
+
 const Complex *coils_compress(const Lines *lines, int kept, Arena *arena) {
     int coils = lines->coils;
     Complex *gram = NEW(arena, Complex, (size_t)coils * coils), *vectors = NEW(arena, Complex, (size_t)coils * coils);
@@ -54,7 +66,7 @@ const Complex *coils_compress(const Lines *lines, int kept, Arena *arena) {
         return NULL;
     Complex *central = NEW(arena, Complex, (size_t)coils * lines->samples);
     for (int line = 0; central && line < lines->count; line++) {
-        if (abs(2 * lines->positions[line] + 1 - lines->total / 2 * 2) > CENTRAL_LINES)
+        if (abs(2 * (lines->positions[line] % lines->total - lines->total / 2) + 1) > CENTRAL_LINES)
             continue;
         for (size_t coil = 0; coil < (size_t)coils; coil++)
             memcpy(central + coil * lines->samples, lines->values + (coil * lines->count + line) * lines->samples,

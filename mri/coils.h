@@ -13,5 +13,11 @@ typedef struct {
  * False when memory runs out. */
 bool coils_whiten(MriScan *scan, const NoiseReadout *readouts, int count, Arena *arena);
 
+/* How many combinations of the coils the operator works with. */
+int coils_kept(const MriScan *scan, int channels);
+
+/* A matrix for whitened coils, as one for the raw ones; or NULL. */
+const Complex *coils_after_whitening(const MriScan *scan, const Complex *matrix, int kept, Arena *arena);
+
 /* The matrix [kept][lines->coils] onto the strongest combinations of coils, or NULL. */
 const Complex *coils_compress(const Lines *lines, int kept, Arena *arena);

@@ -6,6 +6,15 @@
 
 typedef void ComplexProduct(Complex *restrict out, const Complex *restrict a, const Complex *restrict b, int count);
 
+enum { GRID_TAPS = 4 };
+
+/* A point of k-space between the cells of a grid. */
+typedef struct {
+    float down[GRID_TAPS], across[GRID_TAPS];
+    int cell; /* the first that it reaches */
+    float gain;
+} GridPoint;
+
 typedef struct {
     ComplexProduct *multiply;      /* out = a b */
     ComplexProduct *add_product;   /* out += a b */
@@ -16,6 +25,10 @@ typedef struct {
 
     /* Gives the largest magnitude, which is not finite if any is not. */
     float (*copy)(float *restrict out, const float *restrict in, size_t count);
+
+    /* From points onto a grid with this row length, and its adjoint. */
+    void (*spread)(const GridPoint *points, int count, const Complex *values, Complex *grid, size_t pitch);
+    void (*sample)(const GridPoint *points, int count, const Complex *grid, size_t pitch, Complex *values);
 } MriKernels;
 
 DECLARE_KERNELS(MriKernels, mri_kernels);

@@ -9,7 +9,7 @@
 #include "recon/vectors.h"
 
 /* One thread's rows of working memory. */
-enum { PROFILE, SPECTRUM, MASKED, SCALED, SCALE, DAMPING, RESIDUAL, SOLUTION, SOLVER, WORK_ROWS = SOLVER + 2 };
+enum { PROFILE, SPECTRUM, MASKED, RESIDUAL, SOLVER, WORK_ROWS = SOLVER + IMAGE_SOLVER_ARRAYS };
 
 typedef struct {
     Operator op;
@@ -100,37 +100,15 @@ static void adjoint_rows(const Sense *sense, const float *data, const float *ima
 static void adjoint(Operator *op, const float *data, float *image) { adjoint_rows((Sense *)op, data, NULL, image); }
 static void normal(Operator *op, const float *image, float *out) { adjoint_rows((Sense *)op, NULL, image, out); }
 
-/* scale A^H A scale + damping */
-static void apply_row_system(void *context, const float *in, float *out) {
-    const Row *row = context;
-    int size = 2 * row->sense->op.columns;
-    const float *scale = (float *)work(row, SCALE), *damping = (float *)work(row, DAMPING);
-    float *scaled = (float *)work(row, SCALED);
-    for (int i = 0; i < size; i++)
-        scaled[i] = scale[i] * in[i];
-    adjoint_row(row, NULL, 1, (Complex *)scaled, (Complex *)out);
-    for (int i = 0; i < size; i++)
-        out[i] = scale[i] * out[i] + damping[i] * in[i];
+static void normal_row(void *row, const float *in, float *out) {
+    adjoint_row(row, NULL, 1, (Complex *)in, (Complex *)out);
 }
 
 static void solve_row(Row *row, const Complex *data, float noise, const float *spread, int iterations, float *image) {
-    int size = 2 * row->sense->op.columns;
-    float *scale = (float *)work(row, SCALE), *damping = (float *)work(row, DAMPING);
-    float *residual = (float *)work(row, RESIDUAL), *solution = (float *)work(row, SOLUTION);
-    float density = (float)row->sense->lines / (float)row->sense->op.columns;
-    /* Scaling by the diagonal of the system keeps few iterations enough when the spread varies. */
-    for (int i = 0; i < size; i += 2) {
-        float ratio = spread[i / 2] / noise;
-        damping[i] = damping[i + 1] = 1 / (1 + ratio * ratio * density);
-        scale[i] = scale[i + 1] = ratio * sqrtf(damping[i]);
-    }
-    adjoint_row(row, data, -1, (Complex *)image, (Complex *)residual);
-    for (int i = 0; i < size; i++)
-        residual[i] *= scale[i];
-    conjugate_gradients(&(LinearSystem){size, row, apply_row_system, NULL}, residual, iterations, solution,
-                        (float *)work(row, SOLVER));
-    for (int i = 0; i < size; i++)
-        image[i] += scale[i] * solution[i];
+    int columns = row->sense->op.columns;
+    adjoint_row(row, data, -1, (Complex *)image, work(row, RESIDUAL));
+    solve_in_image_space(&(ImagePart){columns, (float)row->sense->lines / (float)columns, row, normal_row}, noise,
+                         spread, iterations, (float *)work(row, RESIDUAL), image, (float *)work(row, SOLVER));
 }
 
 static bool solve(Operator *op, const Measurements *measured, const float *spread, int iterations, float *image) {
@@ -150,7 +128,7 @@ Operator *sense_create(const Lines *lines, const Complex *maps, Arena *arena) {
     if (!sense)
         return NULL;
     *sense = (Sense){.op = {&METHODS, lines->samples, lines->total, 2,
-                            (size_t)2 * lines->samples * lines->coils * lines->count, false},
+                            (size_t)2 * lines->samples * lines->coils * lines->count, false, .planes = 1},
                      .coils = lines->coils,
                      .lines = lines->count,
                      .stride = fft_stride(lines->total),

@@ -13,22 +13,23 @@
 #define EXPORTED __attribute__((visibility("default")))
 
 EXPORTED Scan *binding_scan(const char *path, int size[3], Error *error) {
-    Scan *scan = input_read(path, NULL, error);
+    Scan *scan = input_read(path, (InputOptions){.corrections = NO_CORRECTIONS}, error);
     if (scan)
-        memcpy(size, (int[]){scan->slice_count, scan->header.grid.rows, scan->header.grid.columns}, 3 * sizeof *size);
+        memcpy(size, (int[]){scan_images(scan), scan_grid(scan)->rows, scan_grid(scan)->columns}, 3 * sizeof *size);
     return scan;
 }
 
 EXPORTED void binding_scan_free(Scan *scan) { scan_free(scan); }
 
-/* `facts` gets the rows, columns, channels, data size, noise and density. */
+/* `facts` gets the rows of all planes, the columns, channels, data size, noise and density. */
 EXPORTED Problem *binding_problem(const Scan *scan, int slice, double facts[6], const float **data, Error *error) {
-    Problem *problem = scan_problem(scan, scan_readouts(scan, slice), FILTER_RAMP, false, error);
+    Problem *problem =
+        scan_problem(scan, slice, scan_readouts(scan, slice), (DirectOptions){.filter = FILTER_RAMP}, false, error);
     if (problem) {
         const Operator *op = problem->op;
         memcpy(facts,
-               (double[]){op->rows, op->columns, op->channels, (double)op->data_size, problem->measured.noise,
-                          problem->density},
+               (double[]){op->planes * op->rows, op->columns, op->channels, (double)op->data_size,
+                          problem->measured.noise, problem->density},
                6 * sizeof *facts);
         *data = problem->measured.data;
     }
@@ -50,7 +51,7 @@ EXPORTED bool binding_solve(const Problem *problem, const float *spread, int ite
 }
 
 EXPORTED bool binding_fbp(const Scan *scan, const float *angles, int views, const float *sinogram, float *image) {
-    return ct_fbp(&scan->header.ct.geometry, angles, views, sinogram, FILTER_RAMP, 0, image);
+    return ct_fbp(&scan_ct(scan)->geometry, angles, views, sinogram, FILTER_RAMP, 0, image);
 }
 
 /* Series 2 without samples, and with the hard step optional. */

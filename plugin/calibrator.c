@@ -27,12 +27,10 @@ typedef struct {
 
 /* Of the samples. It finds copies of a scan, and gives the subjects an order that is as good as random. */
 static uint64_t fingerprint(const Scan *scan) {
-    const Header *header = &scan->header;
-    size_t floats = header->grid.modality == MODALITY_CT ? (size_t)header->ct.geometry.cells
-                                                         : (size_t)2 * scan->channels * header->mri.encoded[0];
     uLong crc = 0, adler = 1;
     for (const Slice *slice = scan->slices; slice < scan->slices + scan->slice_count; slice++)
         for (int i = 0; i < slice->count; i++) {
+            size_t floats = (size_t)(scan_is_ct(scan) ? 1 : 2) * slice->readouts[i].channels * slice->readouts[i].count;
             crc = crc32_z(crc, (const Bytef *)slice->readouts[i].samples, floats * sizeof(float));
             adler = adler32_z(adler, (const Bytef *)slice->readouts[i].samples, floats * sizeof(float));
         }
@@ -44,6 +42,8 @@ static bool set_up(Run *run, const Scan *first, Error *error) {
     const Calibrator *calibrator = run->calibrator;
     run->settings.method = METHOD_COSIGN;
     run->settings.progress = NULL;
+    if (scan_grid(first)->lacks_water)
+        return FAIL(error, "CT is certified in HU, and the scan has no value for water; give --water");
     if (!settings_resolve(&run->settings, first, error) ||
         !rounds_schedule(first, calibrator->accelerations, calibrator->round_count, &calibration->arena,
                          &calibration->schedule, error))
@@ -92,7 +92,7 @@ static bool survey(Run *run, Arena *arena, Error *error) {
     if (arena->failed)
         return OUT_OF_MEMORY(error);
     for (int i = 0; i < calibrator->path_count; i++) {
-        Scan *scan = calibrator->read(all[i].path = calibrator->paths[i], error);
+        Scan *scan = calibrator->read(all[i].path = calibrator->paths[i], calibrator->input, error);
         bool sound = scan && (((i || set_up(run, scan, error)) && check_scan(run, scan, &all[i], arena, error)) ||
                               FAIL_IN(error, "%s", all[i].path));
         scan_free(scan);
@@ -111,7 +111,7 @@ static json_t *measure(const Run *run, const Entry *entry, Error *error) {
     const Calibration *calibration = run->calibration;
     Settings direct = run->settings;
     direct.method = METHOD_DIRECT;
-    Scan *scan = run->calibrator->read(entry->path, error);
+    Scan *scan = run->calibrator->read(entry->path, run->calibrator->input, error);
     if (!scan)
         return NULL;
     Session *reference = session_reconstruct(scan, &direct, error);

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "calibration/file.h"
+#include "plugin/input/intake.h"
 #include "plugin/rounds.h"
 
 typedef struct {
     char *const *paths;
     int path_count;
-    Scan *(*read)(const char *path, Error *error); /* called from several threads */
-    Settings settings;                             /* with the model; its progress counts subjects */
+    Scan *(*read)(const char *path, InputOptions options, Error *error);
+    InputOptions input; /* called from several threads */
+    Settings settings;  /* with the model; its progress counts subjects */
     const double *accelerations;
     int round_count;
     Tasks tasks;

@@ -151,7 +151,7 @@ static bool finish(Certification *self, const Scan *scan, Error *error) {
 
 static void reset(Certification *self, const Scan *scan, const Settings *settings, const Request *request) {
     *self = (Certification){
-        .request = *request, .settings = *settings, .modality = scan->header.grid.modality, .p_value = NAN};
+        .request = *request, .settings = *settings, .modality = scan_grid(scan)->modality, .p_value = NAN};
 }
 
 bool certification_of_scan(Certification *self, const Scan *scan, const Settings *settings, const Request *request,
@@ -203,11 +203,11 @@ static bool adopt_schedule(Certification *self, const Scan *scan, Error *error) 
         return OUT_OF_MEMORY(error);
     self->schedule = *calibrated;
     self->schedule.steps = steps;
-    for (int i = 0; !scan_is_ct(scan) && i < calibrated->count; i++)
-        steps[i] = (int)CLAMP(calibrated->positions[i], 0, UINT16_MAX) - mri_line(&scan->header.mri, 0);
-    for (int i = 0; scan_is_ct(scan) && scan->slice_count && i < scan->slices[0].count; i++) {
+    for (int i = 0; !scan_has_angles(scan) && i < calibrated->count; i++)
+        steps[i] = (int)CLAMP(calibrated->positions[i], 0, UINT16_MAX) - mri_line(scan_mri(scan), 0);
+    for (int i = 0; scan_has_angles(scan) && scan->slice_count && i < scan->slices[0].count; i++) {
         int rank = rounds_rank(scan, calibrated, &scan->slices[0].readouts[i]);
-        if (rank >= 0)
+        if (rank >= 0 && scan->slices[0].readouts[i].imaging)
             steps[rank] = scan->slices[0].readouts[i].step;
     }
     return true;
@@ -231,10 +231,10 @@ bool certification_begin(Certification *self, const Scan *scan, const Settings *
     const Calibration *calibration = request->calibration;
     const char *modality = json_string_value(json_object_get(calibration->binding, "modality"));
     if (modality && strcmp(modality, MODALITY_NAMES[self->modality]) == 0 &&
-        (scan_is_ct(scan) || calibration->schedule.count == scan->header.mri.encoded[1]))
+        (scan_has_angles(scan) || calibration->schedule.count == rounds_lines(scan).high - rounds_lines(scan).low + 1))
         return adopt_schedule(self, scan, error);
     self->has_own_schedule = true;
-    if (scan_is_ct(scan) || !own_schedule(scan, &self->arena, &self->schedule, error))
+    if (scan_has_angles(scan) || !own_schedule(scan, &self->arena, &self->schedule, error))
         self->schedule = (Schedule){0};
     return true;
 }

@@ -7,9 +7,13 @@
 
 enum { DIRECT_BATCH = 8 }; /* slices a thread */
 
-/* A version counts the readouts behind a slice, from 1. */
+/* What a slice's image rests on. All zeros is none. */
 typedef struct {
-    int shown, kept; /* versions */
+    int own, with_loans;
+} Version;
+
+typedef struct {
+    Version shown, kept;
     bool tried_direct, tried_whole;
     Method method;
     SliceSummary summary;
@@ -18,20 +22,30 @@ typedef struct {
 
 struct Early {
     SliceHooks hooks;
-    void (*show)(void *context, const Result *result, int slice);
+    void (*show)(void *context, const Result *result, int slice, bool by_grappa);
     void *context;
     Entry *entries; /* by Slice.id */
     int count;
     bool closed;
 };
 
-static int version_of(const Scan *scan, const Slice *slice) { return 1 + slice->count + scan->noise_rows; }
+static Version version_of(const Scan *scan, const Slice *slice) {
+    return (Version){1 + slice->arrived + scan->revision, slice->count};
+}
+
+static bool is_current(Version version, const Scan *scan, const Slice *slice) {
+    return version.own == version_of(scan, slice).own && version.with_loans == slice->count;
+}
+
+static size_t slice_size(const Result *result) {
+    return scan_planes(result->scan) * volume_slice_size(&result->direct);
+}
 
 static void transfer(const Result *result, int slice, float *kept, bool to_result) {
     const Volume *volumes[] = {&result->direct, &result->image, &result->spread};
-    size_t size = volume_slice_size(&result->direct);
+    size_t size = slice_size(result);
     for (int i = 0; i < COUNT(volumes) && volumes[i]->values; i++, kept += size) {
-        float *pixels = volume_slice(volumes[i], slice);
+        float *pixels = volumes[i]->values + slice * size;
         memcpy(to_result ? pixels : kept, to_result ? kept : pixels, size * sizeof *kept);
     }
 }
@@ -39,7 +53,8 @@ static void transfer(const Result *result, int slice, float *kept, bool to_resul
 static bool recall(void *context, const Result *result, int index, SliceSummary *summary) {
     const Slice *slice = &result->scan->slices[index];
     const Entry *entry = &((Early *)context)->entries[slice->id];
-    if (entry->kept != version_of(result->scan, slice) || entry->method != result->settings.method)
+    if (!is_current(entry->kept, result->scan, slice) || entry->method != result->settings.method ||
+        result->phase.values /* whose reference needs the whole scan */)
         return false;
     transfer(result, index, entry->pixels, true);
     *summary = entry->summary;
@@ -51,8 +66,8 @@ static void keep(void *context, const Result *result, int index, const SliceSumm
     Entry *entry = &((Early *)context)->entries[slice->id];
     size_t volumes = 1 + !!result->image.values + !!result->spread.values;
     free(entry->pixels);
-    entry->pixels = malloc(volumes * volume_slice_size(&result->direct) * sizeof(float));
-    entry->kept = entry->pixels ? version_of(result->scan, slice) : 0;
+    entry->pixels = result->scan->is_part ? malloc(volumes * slice_size(result) * sizeof(float)) : NULL;
+    entry->kept = entry->pixels ? version_of(result->scan, slice) : (Version){0};
     entry->method = result->settings.method;
     entry->summary = *summary;
     if (entry->pixels)
@@ -60,20 +75,23 @@ static void keep(void *context, const Result *result, int index, const SliceSumm
 }
 
 static bool is_due(const Early *early, const Scan *scan, const Slice *slice) {
-    int shown = early->entries[slice->id].shown;
-    return early->closed ? shown != version_of(scan, slice) : slice->ended && !shown;
+    Version shown = early->entries[slice->id].shown;
+    if (!early->closed)
+        return slice->has_imaging && slice->ended && !shown.own;
+    return slice->has_imaging &&
+           (scan->is_snapshot ? !is_current(shown, scan, slice) : shown.own != version_of(scan, slice).own);
 }
 
-static void show_direct(void *context, const Result *result, int index) {
+static void show_direct(void *context, const Result *result, int index, bool by_grappa) {
     Early *early = context;
     const Slice *slice = &result->scan->slices[index];
     if (!is_due(early, result->scan, slice))
         return;
     early->entries[slice->id].shown = version_of(result->scan, slice);
-    early->show(early->context, result, index);
+    early->show(early->context, result, index, by_grappa);
 }
 
-Early *early_create(void (*show)(void *context, const Result *result, int slice), void *context) {
+Early *early_create(void (*show)(void *context, const Result *result, int slice, bool by_grappa), void *context) {
     Early *early = malloc(sizeof *early);
     if (early)
         *early = (Early){{recall, show_direct, keep, early}, show, .context = context};
@@ -106,7 +124,8 @@ bool early_track(Early *early, const Scan *scan, bool closed) {
 
 /* Where slices come one after another, those before the newest are probably whole, though no flag says so. */
 static bool seems_whole(const Scan *scan, const Slice *slice) {
-    return slice->ended || (!scan->interleaved && slice->id != scan->newest && slice->count > 1);
+    return slice->has_imaging &&
+           (slice->ended || (!scan->interleaved && slice->id != scan->newest && slice->count > 1));
 }
 
 Scan *early_next(Early *early, const Scan *scan, int threads, bool *direct_only) {

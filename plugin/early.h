@@ -7,7 +7,7 @@
 typedef struct Early Early;
 
 /* `show` gets each direct image once it is believed final, and again if that proves wrong. */
-Early *early_create(void (*show)(void *context, const Result *result, int slice), void *context);
+Early *early_create(void (*show)(void *context, const Result *result, int slice, bool by_grappa), void *context);
 void early_free(Early *early);
 
 /* For Settings.hooks. */

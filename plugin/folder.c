@@ -1,8 +1,10 @@
 #include "plugin/folder.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <omp.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,12 +12,39 @@
 #include "plugin/plot.h"
 #include "plugin/preview.h"
 #include "plugin/staging.h"
+#include "recon/vectors.h"
 
-/* The report comes last, so a folder that has one is complete. */
-static const char *const ENTRIES[] = {"series-1",   "series-2",    "series-3",    "preview.png",
-                                      "rounds.svg", FOR_PACS_MARK, "report.json", NULL};
+static int is_series(const struct dirent *entry) {
+    const char *number = entry->d_name + strlen("series-");
+    return strncmp(entry->d_name, "series-", strlen("series-")) == 0 && *number &&
+           !number[strspn(number, "0123456789")];
+}
 
-bool folder_check(Folder folder, Error *error) { return staging_check(folder.path, ENTRIES, folder.overwrite, error); }
+/* The output's series, if it is given; those of an earlier run; and last the report, so that a folder which has one is
+ * complete. NULL when memory runs out. */
+static const char **list_entries(const char *path, const Output *output, Arena *arena) {
+    static const char *const REST[] = {"preview.png", "rounds.svg", FOR_PACS_MARK, "report.json", NULL};
+    struct dirent **old = NULL;
+    int found = scandir(path, &old, is_series, versionsort), own = output ? output->series_count : 0, count = 0;
+    const char **names = NEW(arena, const char *, own + MAX(found, 0) + COUNT(REST));
+    for (; names && count < own; count++)
+        names[count] = arena_print(arena, "series-%d", output->series[count].number);
+    for (int i = 0; i < found; i++) {
+        if (names)
+            names[count++] = arena_print(arena, "%s", old[i]->d_name);
+        free(old[i]);
+    }
+    free(old);
+    if (names)
+        memcpy(names + count, REST, sizeof REST);
+    return arena->failed ? NULL : names;
+}
+
+bool folder_check(Folder folder, Error *error) {
+    SCRATCH(scratch);
+    const char **entries = list_entries(folder.path, NULL, &scratch);
+    return entries ? staging_check(folder.path, entries, folder.overwrite, error) : OUT_OF_MEMORY(error);
+}
 
 static bool write_report(const char *path, const Output *output, Error *error) {
     json_object_set_new(output->report, "seconds", json_real(omp_get_wtime() - output->started));
@@ -37,7 +66,10 @@ static bool write_entries(const char *root, const Output *output, bool for_pacs,
         if (!dicom_write_series(path, &output->study, series, error))
             return false;
     }
-    return preview_write(path_join(&scratch, root, "preview.png"), output->series, output->series_count, error) &&
+    int first_stack = 0;
+    for (int kind = 0; kind < SERIES_OF_ANY; kind++)
+        first_stack += output->whole[kind].volume != NULL;
+    return preview_write(path_join(&scratch, root, "preview.png"), output->series, first_stack, error) &&
            (!output->round_count || plot_write(path_join(&scratch, root, "rounds.svg"), output, error)) &&
            (!for_pacs || write_mark(path_join(&scratch, root, FOR_PACS_MARK), error)) &&
            write_report(path_join(&scratch, root, "report.json"), output, error);
@@ -45,9 +77,11 @@ static bool write_entries(const char *root, const Output *output, bool for_pacs,
 
 bool folder_write(Folder folder, const Output *output, Error *error) {
     Staging staging;
+    const char **entries = NULL;
     bool written = staging_open(&staging, folder.path, error) &&
                    write_entries(staging.hidden, output, folder.for_pacs, error) &&
-                   staging_commit(&staging, ENTRIES, folder.overwrite, folder.for_pacs, error);
+                   ((entries = list_entries(folder.path, output, &staging.arena)) || OUT_OF_MEMORY(error)) &&
+                   staging_commit(&staging, entries, folder.overwrite, folder.for_pacs, error);
     staging_close(&staging);
     return written;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "plugin/early.h"
+#include "plugin/stacks.h"
 #include "plugin/tally.h"
 #include "recon/vectors.h"
 
@@ -39,13 +40,22 @@ static atomic_int scans_at_work;
 
 static bool has_rounds(const Live *live) { return live->setup.parameters.target; }
 
-static void give(Live *live, Series series, const Scan *scan, int slice, const float *pixels) {
+void picture_position(const Picture *picture, double position[3]) {
+    Frame frame = slice_frame(picture->slice, picture->plane);
+    for (int axis = 0; axis < 3; axis++)
+        position[axis] = scan_planes(picture->scan) == 1
+                             ? picture->slice->first.position[axis]
+                             : frame.corner[axis] + volume_centre_offset(scan_grid(picture->scan), &frame, axis);
+}
+
+static void give(Live *live, Series series, const Scan *scan, int slice, int plane, const float *pixels) {
     const Certification *certification = &live->certification;
     int rounds = certification->round_count;
     Picture picture = {series,
                        pixels,
                        scan,
                        &scan->slices[slice],
+                       plane,
                        rounds ? &certification->rounds[rounds - 1] : NULL,
                        certification->reason,
                        live};
@@ -58,9 +68,17 @@ static void give(Live *live, Series series, const Scan *scan, int slice, const f
     pthread_mutex_unlock(&live->callback_lock);
 }
 
-static void give_direct(void *live, const Result *result, int slice) {
+/* `whole` is over all the scan's planes. */
+static void give_slice(Live *live, Series whole, const Scan *scan, int slice) {
     SCRATCH(scratch);
-    give(live, output_direct_series(result, &scratch), result->scan, slice, volume_slice(&result->direct, slice));
+    Series series = stack_series(scan, &scan->slices[slice], whole, &scratch);
+    for (int plane = 0; plane < scan_planes(scan) && !scratch.failed; plane++)
+        give(live, series, scan, slice, plane, volume_slice(whole.volume, slice * scan_planes(scan) + plane));
+}
+
+static void give_direct(void *live, const Result *result, int slice, bool by_grappa) {
+    SCRATCH(scratch);
+    give_slice(live, output_direct_series(result, by_grappa, &scratch), result->scan, slice);
 }
 
 /* Even a round that has no image of its own needs one to carry its decision. */
@@ -72,20 +90,22 @@ static void give_round(void *context, const RoundReport *report, const Scan *sca
     if (!live->setup.on_picture || !scan->slice_count)
         return;
     const Certification *certification = &live->certification;
-    int middle = scan->slice_count / 2;
-    size_t size = volume_slice_size(&scan->header.grid);
+    int middle = scan->slice_count / 2, plane = scan_planes(scan) / 2;
+    size_t size = volume_slice_size(scan_grid(scan));
     Readouts readouts = scan_readouts(scan, middle);
     Error ignored;
     Problem *problem = certification->reason && readouts.count
-                           ? scan_problem(scan, readouts, live->settings.filter, true, &ignored)
+                           ? scan_problem(scan, middle, readouts, live->settings.direct, true, &ignored)
                            : NULL;
-    const float *pixels = !certification->reason ? volume_slice(&rounds_result(certification->walk)->direct, middle)
-                          : problem && vector_is_finite(problem->direct, size) ? problem->direct
-                                                                               : NEW(&scratch, float, size);
+    const float *pixels =
+        !certification->reason
+            ? volume_slice(&rounds_result(certification->walk)->direct, middle * scan_planes(scan) + plane)
+        : problem && vector_is_finite(problem->direct + plane * size, size) ? problem->direct + plane * size
+                                                                            : NEW(&scratch, float, size);
     Series series = {ROUND_SERIES, SERIES_CLASSICAL, "Rounds (direct, middle slice)", "The direct image so far",
-                     .volume = &scan->header.grid};
+                     .volume = scan_grid(scan)};
     if (pixels)
-        give(live, series, scan, middle, pixels);
+        give(live, series, scan, middle, plane, pixels);
     problem_free(problem);
 }
 
@@ -165,7 +185,7 @@ static const Result *reconstruct_closed(Live *live, const Scan *scan, Error *err
 
 static bool conclude(Live *live, Error *error) {
     Scan *scan = scan_snapshot(live->scan, NULL, 0);
-    if (!keep_snapshot(live, scan, error) || !(early_track(live->early, scan, true) || OUT_OF_MEMORY(error)))
+    if (!keep_snapshot(live, scan, error) || !(early_track(live->early, live->scan, true) || OUT_OF_MEMORY(error)))
         return false;
     const Result *result = reconstruct_closed(live, scan, error);
     Output *output = &live->output;
@@ -173,11 +193,11 @@ static bool conclude(Live *live, Error *error) {
         !output_describe(output, result, live->request.calibration ? &live->certification : NULL, live->started, error))
         return false;
     const SliceHooks *hooks = early_hooks(live->early);
-    for (int slice = 0; slice < result->direct.slices; slice++)
-        hooks->show_direct(hooks->context, result, slice);
-    for (int i = 1; i < output->series_count; i++)
-        for (int slice = 0; slice < result->direct.slices; slice++)
-            give(live, output->series[i], result->scan, slice, volume_slice(output->series[i].volume, slice));
+    for (int slice = 0; slice < result->scan->slice_count; slice++)
+        hooks->show_direct(hooks->context, result, slice, result->by_grappa);
+    for (int kind = 1; kind < SERIES_OF_ANY; kind++)
+        for (int slice = 0; output->whole[kind].volume && slice < result->scan->slice_count; slice++)
+            give_slice(live, output->whole[kind], result->scan, slice);
     return true;
 }
 
@@ -231,15 +251,16 @@ static bool prepare(Live *live, const char *xml, size_t length, Error *error) {
     live->request = (Request){setup->calibration, .on_round = give_round, .context = live};
     if (!parameters_goal(&setup->parameters, setup->calibration, &live->request.goal, error) ||
         !parameters_open_tasks(&setup->parameters, &live->arena, &live->request.tasks, error) ||
-        !(live->scan = scan_create(xml, length, error)))
+        !(live->scan = scan_create(xml, length, setup->parameters.corrections, error)))
         return false;
-    if (!(live->early = early_create(give_direct, live)))
+    if (!(live->early = early_create(give_direct, live)) ||
+        (setup->find_noise && !setup->find_noise(setup->context, live->scan)))
         return OUT_OF_MEMORY(error);
     if (setup->memory)
         live->scan->budget.limit = setup->memory;
     setup->threads = setup->threads ? setup->threads : omp_get_max_threads();
-    live->settings = parameters_settings(&setup->parameters, setup->models->of[live->scan->header.grid.modality],
-                                         setup->calibration);
+    live->settings =
+        parameters_settings(&setup->parameters, setup->models->of[scan_grid(live->scan)->modality], setup->calibration);
     live->settings.hooks = has_rounds(live) ? NULL : early_hooks(live->early);
     live->settings.cancelled = &live->cancelled;
     live->settings.progress = note_progress;

@@ -13,16 +13,20 @@ enum { ROUND_SERIES = 9 };
 
 typedef struct Live Live;
 
-/* One slice of a series. Valid during the callback. */
+/* One image of a series. Valid during the callback. */
 typedef struct {
     Series series; /* its window suits this slice */
     const float *pixels;
     const Scan *scan;
     const Slice *slice;
+    int plane;
     const RoundReport *round; /* the latest of a multi-round scan, or NULL */
     const char *reason;       /* why there is no certificate, where one was asked for and that is known */
     Live *live;
 } Picture;
+
+/* Of the point that a scanner calls the image's position. */
+void picture_position(const Picture *picture, double position[3]);
 
 /* All that it points to must outlive the scan. Callbacks are optional. */
 typedef struct {
@@ -35,6 +39,7 @@ typedef struct {
     void (*on_round)(void *context, const RoundReport *report);
     void (*on_progress)(void *context); /* after each slice */
     void *context;
+    bool (*find_noise)(void *context, Scan *scan); /* once its header is read; false when memory runs out */
 } LiveSetup;
 
 Live *live_start(const LiveSetup *setup, const char *xml, size_t length, Error *error);

@@ -7,19 +7,27 @@
 /* Rises whenever a change to the code alters the images or the records, so that older calibrations stop matching. */
 enum { PIPELINE = 1 };
 
+/* These are left out of a binding while they have their usual value. */
+static const char *const RARE_KEYS[] = {"partitions", "rings", "photon_counts", "lacks_water"};
+
+static json_t *true_if(bool condition) { return condition ? json_true() : NULL; }
+
 json_t *matching_describe(const Scan *scan, const Settings *settings) {
-    const Header *header = &scan->header;
-    const Study *study = &header->study;
-    bool ct = header->grid.modality == MODALITY_CT;
-    return json_pack("{ss ss ss sf si ss s[ii] s[ii] ss ss si sf si sI ss si}", "modality",
-                     MODALITY_NAMES[header->grid.modality], "vendor", study->vendor, "scanner_model", study->model,
-                     "field_strength", round(study->field_strength * 100) / 100, "channels", scan->channels,
-                     "trajectory", header->trajectory, "matrix", header->grid.columns, header->grid.rows,
-                     "encoded_matrix", ct ? 0 : header->mri.encoded[0], ct ? 0 : header->mri.encoded[1], "protocol",
-                     study->protocol, "model", settings->model->graph->checksum, "steps", settings->cosign.steps,
-                     "guidance", round(settings->cosign.guidance * 1e4) / 1e4, "samples", settings->samples, "seed",
-                     (json_int_t)settings->seed, "filter", FILTER_NAMES[ct ? settings->filter : FILTER_AUTO],
-                     "pipeline", PIPELINE);
+    const Study *study = &scan->header.study;
+    const Volume *grid = scan_grid(scan);
+    const int *encoded = mri_space(scan_mri(scan))->size;
+    DirectOptions direct = scan_is_ct(scan) ? settings->direct : (DirectOptions){FILTER_AUTO, .rings = RINGS_AUTO};
+    return json_pack(
+        "{ss ss ss sf si ss s[ii] s[ii] so* ss ss si sf si sI ss ss* so* so* si}", "modality",
+        MODALITY_NAMES[grid->modality], "vendor", study->vendor, "scanner_model", study->model, "field_strength",
+        round(study->field_strength * 100) / 100, "channels", scan->channels, "trajectory",
+        scan->header.encoding.trajectory, "matrix", grid->columns, grid->rows, "encoded_matrix", encoded[0], encoded[1],
+        "partitions", encoded[2] > 1 ? json_integer(encoded[2]) : NULL, "protocol", study->protocol, "model",
+        settings->model->graph->checksum, "steps", settings->cosign.steps, "guidance",
+        round(settings->cosign.guidance * 1e4) / 1e4, "samples", settings->samples, "seed", (json_int_t)settings->seed,
+        "filter", FILTER_NAMES[direct.filter], "rings", direct.rings == RINGS_AUTO ? NULL : RINGS_NAMES[direct.rings],
+        "photon_counts", true_if(scan_ct(scan)->has_counts), "lacks_water", true_if(grid->lacks_water), "pipeline",
+        PIPELINE);
 }
 
 /* Other JSON writers turn 1.0 into 1, and back. */
@@ -49,6 +57,9 @@ const char *matching_difference(json_t *expected, json_t *found, Arena *arena) {
         free(theirs);
         return text ? text : key;
     }
+    for (int i = 0; found && i < COUNT(RARE_KEYS); i++)
+        if (json_object_get(expected, RARE_KEYS[i]) && !json_object_get(found, RARE_KEYS[i]))
+            return arena_print(arena, "the calibration has %s, and the scan has not", RARE_KEYS[i]) ?: RARE_KEYS[i];
     return found ? NULL : "memory ran out";
 }
 
@@ -59,16 +70,22 @@ static double within(json_t *binding, const char *key, double low, double high, 
                : otherwise;
 }
 
+static int chosen(json_t *binding, const char *key, const char *const *names, int otherwise) {
+    const char *name = json_string_value(json_object_get(binding, key));
+    for (int i = 0; name && names[i]; i++)
+        if (strcmp(name, names[i]) == 0)
+            return i;
+    return otherwise;
+}
+
 void matching_adopt_settings(json_t *binding, Settings *settings) {
-    const char *model = json_string_value(json_object_get(binding, "model")),
-               *filter = json_string_value(json_object_get(binding, "filter"));
+    const char *model = json_string_value(json_object_get(binding, "model"));
     if (!settings->model || !model || strcmp(model, settings->model->graph->checksum) != 0)
         return; /* they may not suit this model, and there will be no certificate */
     settings->cosign.steps = (int)within(binding, "steps", 1, settings->model->steps, settings->cosign.steps);
     settings->cosign.guidance = (float)within(binding, "guidance", 0, 4, settings->cosign.guidance);
     settings->samples = (int)within(binding, "samples", 2, MAX_SAMPLES, settings->samples);
     settings->seed = (uint64_t)within(binding, "seed", 0, INT32_MAX, (double)settings->seed);
-    for (FbpFilter kind = 0; filter && FILTER_NAMES[kind]; kind++)
-        if (strcmp(filter, FILTER_NAMES[kind]) == 0)
-            settings->filter = kind;
+    settings->direct.filter = chosen(binding, "filter", FILTER_NAMES, settings->direct.filter);
+    settings->direct.rings = chosen(binding, "rings", RINGS_NAMES, settings->direct.rings);
 }

@@ -1,6 +1,10 @@
 #include "plugin/output.h"
 
+#include <math.h>
+#include <string.h>
+
 #include "plugin/report.h"
+#include "plugin/stacks.h"
 #include "recon/vectors.h"
 
 static const double BODY_WINDOW[2] = {-600, 800}; /* HU: lung structure, soft tissue and bone all show */
@@ -15,7 +19,10 @@ bool output_choose_window(Series *series, const float *pixels, size_t count) {
     for (size_t i = 0; i < count; i += step)
         work[samples++] = pixels[i];
     double bright = vector_quantile(work, samples, 0.995);
-    if (series->volume->modality == MODALITY_CT && series->kind != SERIES_SPREAD) {
+    if (series->kind == SERIES_PHASE) {
+        series->window[0] = -M_PI;
+        series->window[1] = M_PI;
+    } else if (volume_is_in_hu(series->volume) && series->kind != SERIES_SPREAD) {
         bool body = bright > -300 && bright < 4000; /* or the attenuation scale is not a patient's */
         series->window[0] = body ? BODY_WINDOW[0] : -1000;
         series->window[1] = body ? BODY_WINDOW[1] : MAX(bright, -999);
@@ -27,41 +34,47 @@ bool output_choose_window(Series *series, const float *pixels, size_t count) {
     return true;
 }
 
-Series output_direct_series(const Result *result, Arena *arena) {
-    Series series = {1, SERIES_CLASSICAL, "Direct (FBP)",
-                     arena_print(arena, "Filtered back-projection, %s filter", FILTER_NAMES[result->settings.filter]),
-                     .volume = &result->direct};
-    if (result->direct.modality == MODALITY_MRI) {
-        series.description = result->undersampled ? "Direct (CG-SENSE)" : "Direct (FFT)";
-        series.derivation = result->undersampled ? "CG-SENSE" : "FFT";
-    }
-    return series;
+Series output_direct_series(const Result *result, bool by_grappa, Arena *arena) {
+    const Scan *scan = result->scan;
+    const char *name = scan_is_ct(scan)                   ? (scan_ct(scan)->is_cone ? "cone-beam FBP" : "FBP")
+                       : scan->header.encoding.is_gridded ? "non-Cartesian least squares"
+                       : by_grappa                        ? "GRAPPA"
+                       : result->undersampled             ? "CG-SENSE"
+                                                          : "FFT";
+    return (Series){SERIES_OF_DIRECT, SERIES_CLASSICAL, arena_print(arena, "Direct (%s)", name),
+                    scan_is_ct(scan) ? arena_print(arena, "Filtered back-projection, %s filter",
+                                                   FILTER_NAMES[result->settings.direct.filter])
+                                     : name,
+                    .volume = &result->direct};
 }
 
-static int describe_series(const Result *result, const Certification *certification, Arena *arena, Series *series) {
+static void describe_series(const Result *result, const Certification *certification, Arena *arena, Series *series) {
     const Settings *settings = &result->settings;
-    series[0] = output_direct_series(result, arena);
-    if (settings->method != METHOD_COSIGN) {
-        series[1] = (Series){2, SERIES_CLASSICAL, "Total variation", "Total-variation reconstruction",
+    series[0] = output_direct_series(result, result->by_grappa, arena);
+    if (result->phase.values)
+        series[3] = (Series){SERIES_OF_PHASE, SERIES_PHASE, "Phase", "Phase of the direct image, in radians",
+                             .volume = &result->phase};
+    if (settings->method == METHOD_TV)
+        series[1] = (Series){SERIES_OF_METHOD, SERIES_CLASSICAL, "Total variation", "Total-variation reconstruction",
                              .volume = &result->image};
-        return settings->method == METHOD_TV ? 2 : 1;
-    }
+    if (settings->method != METHOD_COSIGN)
+        return;
     const char *learned =
         arena_print(arena,
                     "Learned reconstruction (cosign, model %s, %d steps, guidance %g), held to the measurements. "
                     "It may add or remove structure: compare with series 1.",
                     settings->model->graph->checksum, settings->cosign.steps, settings->cosign.guidance);
-    series[1] = (Series){2,
+    series[1] = (Series){SERIES_OF_METHOD,
                          SERIES_LEARNED,
                          "Learned (cosign), research use",
                          learned,
                          certification ? certification_sentence(certification, arena) : NULL,
                          .volume = &result->image};
-    series[2] =
-        (Series){3, SERIES_SPREAD, "Spread of learned samples, research use",
-                 arena_print(arena, "Standard deviation of %d posterior samples of series 2", settings->samples),
-                 .volume = &result->spread};
-    return result->spread.values ? 3 : 2;
+    if (result->spread.values)
+        series[2] =
+            (Series){SERIES_OF_SPREAD, SERIES_SPREAD, "Spread of learned samples, research use",
+                     arena_print(arena, "Standard deviation of %d posterior samples of series 2", settings->samples),
+                     .volume = &result->spread};
 }
 
 static const char *valid_uid(const char *given, Arena *arena) {
@@ -72,34 +85,58 @@ static const char *valid_uid(const char *given, Arena *arena) {
 }
 
 /* The direct image takes the window of the method's, so that the two compare. */
-bool output_complete(Output *output, const Study *study, Error *error) {
+static bool add_stack(Output *output, const Scan *scan, int first, int end) {
+    const Moment *moments = stack_moments(scan, first, end, &output->arena);
+    Series *stack = output->series + output->series_count;
+    Volume *parts = NEW(&output->arena, Volume, SERIES_OF_ANY);
+    for (int kind = 0; parts && kind < SERIES_OF_ANY; kind++) {
+        const Volume *whole = output->whole[kind].volume;
+        if (!whole)
+            continue;
+        Series *series = &output->series[output->series_count++];
+        Volume *part = &parts[kind];
+        *part = *whole;
+        part->slices = (end - first) * scan_planes(scan);
+        part->frames += (size_t)first * scan_planes(scan);
+        part->values = volume_slice(whole, first * scan_planes(scan));
+        *series = stack_series(scan, &scan->slices[first], output->whole[kind], &output->arena);
+        series->volume = part;
+        series->moments = moments;
+        if (!output_choose_window(series, part->values, part->slices * volume_slice_size(part)))
+            return false;
+        if (kind + 1 == SERIES_OF_METHOD)
+            memcpy(stack->window, series->window, sizeof stack->window);
+    }
+    return parts;
+}
+
+bool output_complete(Output *output, const Scan *scan, Error *error) {
+    const Study *study = &scan->header.study;
     output->study = *study;
     output->study.uid = valid_uid(study->uid, &output->arena);
     output->study.frame_uid = valid_uid(study->frame_uid, &output->arena);
-    for (int i = 0; i < output->series_count; i++) {
-        const Volume *shown = output->series[i == 0 && output->series_count > 1 ? 1 : i].volume;
-        if (!output_choose_window(&output->series[i], shown->values, shown->slices * volume_slice_size(shown)))
-            return OUT_OF_MEMORY(error);
-    }
-    return (output->report && !output->arena.failed) || OUT_OF_MEMORY(error);
+    bool done = (output->series = NEW(&output->arena, Series, (size_t)SERIES_OF_ANY * scan->slice_count));
+    for (int first = 0; done && first < scan->slice_count; first = stack_end(scan, first))
+        done = add_stack(output, scan, first, stack_end(scan, first));
+    return (done && output->report && !output->arena.failed) || OUT_OF_MEMORY(error);
 }
 
 bool output_describe(Output *output, const Result *result, const Certification *certification, double started,
                      Error *error) {
     output->started = started;
-    output->series_count = describe_series(result, certification, &output->arena, output->series);
+    describe_series(result, certification, &output->arena, output->whole);
     output->report = report_describe(result, certification, started);
     if (certification) {
         output->goal = certification->request.goal;
         output->rounds = certification->rounds;
         output->round_count = certification->round_count;
     }
-    return output_complete(output, &result->scan->header.study, error);
+    return output_complete(output, result->scan, error);
 }
 
 const char *output_verdict(const Output *output, Arena *arena) {
     const char *reason = json_string_value(json_object_get(output->report, "reason"));
-    return reason ? arena_print(arena, "No certificate: %s.", reason) : output->series[1].certificate;
+    return reason ? arena_print(arena, "No certificate: %s.", reason) : output->whole[1].certificate;
 }
 
 void output_close(Output *output) {

@@ -9,6 +9,8 @@
 Parameters parameters_default(void) {
     return (Parameters){.method = METHOD_DEFAULT,
                         .filter = -1,
+                        .rings = -1,
+                        .corrections = NO_CORRECTIONS,
                         .steps = -1,
                         .samples = -1,
                         .seed = -1,
@@ -22,7 +24,7 @@ Parameters parameters_default(void) {
 void parameters_list(Parameters *p, Option options[PARAMETER_COUNT]) {
     static const char *const RULES[] = {"gated", "max", NULL}, *const ROUND_ENDS[] = {"counted", "flagged", NULL};
     const Option all[PARAMETER_COUNT] = {
-        {"method", "M", "for series 2 (default cosign, if the scan is undersampled)", .integer = &p->method,
+        {"method", "M", "for series 2 (default: if the scan is undersampled, cosign or else tv)", .integer = &p->method,
          .choices = METHOD_NAMES},
         {"metric", "Q", "to certify (default psnr)", .integer = &p->metric, .choices = METRIC_NAMES},
         {"target", "Q:V", "stop once this is certified: psnr:33, ssim:0.9, rmse:40, or width:5 for the first task",
@@ -44,15 +46,37 @@ void parameters_list(Parameters *p, Option options[PARAMETER_COUNT]) {
         {"guidance", "G", "the ControlNet's weight (default 1)", .number = &p->guidance, .high = 4},
         {"samples", "N", "posterior samples (default 4; 0 for none)", .integer = &p->samples, .high = MAX_SAMPLES},
         {"seed", "N", "for the samples (default 0)", .integer = &p->seed, .high = INT32_MAX},
+        {"parallel", "P", "for missing lines in the direct image (default auto)", .integer = &p->unfolding,
+         .choices = UNFOLDING_NAMES},
+        {"phase", NULL, "MRI: also write the phase, as series 4", .flag = &p->phase},
+        {"centre-line", "N", "MRI: the kspace_encode_step_1 through the centre, in place of the header's",
+         .integer = &p->corrections.centre_line, .high = UINT16_MAX},
+        {"rings", "R", "CT (default auto, which removes them from photon counts)", .integer = &p->rings,
+         .choices = RINGS_NAMES},
+        {"axis-column", "C", "CT: the detector column of the rotation axis, from 0",
+         .number = &p->corrections.axis_column, .high = UINT16_MAX},
+        {"pixel-size", "MM", "CT: the detector's pitch, for a file that states none",
+         .number = &p->corrections.pixel_mm, .low = 1e-6, .high = 1e3},
+        {"water", "MU", "CT: the attenuation of water per millimetre, for HU", .number = &p->corrections.mu_water,
+         .low = 1e-6, .high = 1e3},
     };
     memcpy(options, all, sizeof all);
+}
+
+static bool same_name(const char *a, const char *b) {
+    for (;; a++, b++) {
+        a += strspn(a, "-_");
+        b += strspn(b, "-_");
+        if (!*a || strncasecmp(a, b, 1) != 0)
+            return !*a && !*b;
+    }
 }
 
 Option parameters_option(Parameters *parameters, const char *name) {
     Option options[PARAMETER_COUNT];
     parameters_list(parameters, options);
     for (int i = 0; i < PARAMETER_COUNT; i++)
-        if (strcasecmp(options[i].name, name) == 0)
+        if (same_name(options[i].name, name))
             return options[i];
     return (Option){0};
 }
@@ -88,7 +112,8 @@ Settings parameters_settings(const Parameters *p, const Model *model, const Cali
     settings.model = model;
     if (calibration)
         matching_adopt_settings(calibration->binding, &settings);
-    settings.filter = p->filter >= 0 ? (FbpFilter)p->filter : settings.filter;
+    settings.direct = (DirectOptions){p->filter >= 0 ? (FbpFilter)p->filter : settings.direct.filter,
+                                      p->rings >= 0 ? (Rings)p->rings : settings.direct.rings, p->unfolding, p->phase};
     settings.cosign.steps = p->steps >= 0 ? p->steps : settings.cosign.steps;
     settings.cosign.guidance = p->guidance >= 0 ? (float)p->guidance : settings.cosign.guidance;
     settings.samples = p->samples >= 0 ? p->samples : settings.samples;

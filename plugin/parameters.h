@@ -6,20 +6,22 @@
 
 /* The sampler's numbers are negative until they are given, since a calibration supplies their defaults. */
 typedef struct {
-    int method, filter, steps, samples, seed, metric, rule, interval, round_ends;
+    int method, filter, steps, samples, seed, metric, rule, interval, round_ends, unfolding, rings;
+    bool phase;
+    Corrections corrections;
     double guidance, alpha, shift;
     const char *target;
     TextList tasks;
 } Parameters;
 
 enum { ROUND_ENDS_COUNTED, ROUND_ENDS_FLAGGED };
-enum { PARAMETER_COUNT = 14 };
+enum { PARAMETER_COUNT = 21 };
 
 Parameters parameters_default(void);
 
 void parameters_list(Parameters *parameters, Option options[PARAMETER_COUNT]);
 
-/* Its name is NULL where there is none. */
+/* Names match whatever their case, dashes and underscores. Its name is NULL where there is none. */
 Option parameters_option(Parameters *parameters, const char *name);
 
 /* Checks that they agree with each other. `calibrated` says whether there will be a calibration. */

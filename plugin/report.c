@@ -68,17 +68,22 @@ static json_t *describe_warnings(const Result *result, const Certification *cert
     return warnings;
 }
 
+static json_t *found_axis(const Scan *scan) {
+    return scan_is_ct(scan) && scan_ct(scan)->lacks_centre ? json_real(scan_ct(scan)->geometry.centre) : NULL;
+}
+
 json_t *report_describe(const Result *result, const Certification *certification, double started) {
     const Volume *grid = &result->direct;
-    return json_pack("{ss ss s[ii] si ss so sf si ss sf so so so so ss? so so*}", "version", CONRECON_VERSION,
-                     "modality", MODALITY_NAMES[grid->modality], "matrix", grid->columns, grid->rows, "slices",
-                     grid->slices, "method", METHOD_NAMES[result->settings.method], "sampler",
-                     describe_sampler(&result->settings), "seconds", omp_get_wtime() - started, "threads",
-                     omp_get_max_threads(), "cpu_path", CPU_PATH_NAMES[cpu_path()], "residual", result->residual,
-                     "noise_level", number_if(result->noise_level > 0, result->noise_level), "residual_over_noise",
-                     number_if(result->noise_level > 0, result->residual_over_noise), "warnings",
-                     describe_warnings(result, certification), "certificate", describe_certificate(certification),
-                     "reason", certification ? certification->reason : "no calibration was given", "in_distribution_p",
-                     number_if(true, certification ? certification->p_value : NAN), "rounds",
-                     certification && certification->round_count ? describe_rounds(certification) : NULL);
+    return json_pack(
+        "{ss ss s[ii] si so* ss ss? so sf si ss so so so so so ss? so so*}", "version", CONRECON_VERSION, "modality",
+        MODALITY_NAMES[grid->modality], "matrix", grid->columns, grid->rows, "slices", grid->slices, "axis_column",
+        found_axis(result->scan), "method", METHOD_NAMES[result->settings.method], "fallback",
+        result->settings.fallback, "sampler", describe_sampler(&result->settings), "seconds", omp_get_wtime() - started,
+        "threads", omp_get_max_threads(), "cpu_path", CPU_PATH_NAMES[cpu_path()], "residual",
+        number_if(true, result->residual), "noise_level", number_if(result->noise_level > 0, result->noise_level),
+        "residual_over_noise", number_if(result->noise_level > 0, result->residual_over_noise), "warnings",
+        describe_warnings(result, certification), "certificate", describe_certificate(certification), "reason",
+        certification ? certification->reason : "no calibration was given", "in_distribution_p",
+        number_if(true, certification ? certification->p_value : NAN), "rounds",
+        certification && certification->round_count ? describe_rounds(certification) : NULL);
 }

@@ -4,43 +4,84 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ct/cone.h"
 #include "recon/vectors.h"
 
 int rounds_rank(const Scan *scan, const Schedule *schedule, const Readout *readout) {
-    double position = scan_is_ct(scan) ? readout->angle : (double)mri_line(&scan->header.mri, readout->step);
-    return schedule_rank(schedule, scan->header.grid.modality, position, readout->step);
+    double position = scan_has_angles(scan) ? readout->angle : (double)mri_line(scan_mri(scan), readout->step);
+    return schedule_rank(schedule, scan_has_angles(scan), position, readout->step);
+}
+
+LineRange rounds_lines(const Scan *scan) {
+    const MriScan *mri = scan_mri(scan);
+    const KSpace *space = mri_space(mri);
+    int last = space->size[1] - 1;
+    return (LineRange){last + 1, -mri_line(mri, 0), CLAMP(mri_line(mri, space->low[1]), 0, last),
+                       CLAMP(mri_line(mri, space->high[1]), 0, last)};
+}
+
+int rounds_partitions(const Scan *scan) {
+    const KSpace *space = mri_space(scan_mri(scan));
+    return space->size[2] > 1 ? MIN(space->high[2] - space->low[2] + 1, space->size[2]) : 1;
+}
+
+/* One readout for each step, in the steps' order. Averages of a spoke are one. */
+static bool distinct_views(const Scan *scan, Arena *arena, Readouts *views, Error *error) {
+    Readouts all = scan_readouts(scan, 0);
+    const Readout **by_step = NEW(arena, const Readout *, UINT16_MAX + 1);
+    Readout *items = NEW(arena, Readout, all.count);
+    if (arena->failed)
+        return OUT_OF_MEMORY(error);
+    for (const Readout *view = all.items; view < all.items + all.count; view++) {
+        const Readout *other = by_step[view->step];
+        if (view->imaging && other && (scan_is_ct(scan) || other->angle != view->angle))
+            return FAIL(error, "two views of a slice have kspace_encode_step_1 = %d; a schedule names views by it",
+                        view->step);
+        by_step[view->step] = view->imaging ? view : other;
+    }
+    *views = (Readouts){items, 0};
+    for (int step = 0; step <= UINT16_MAX; step++)
+        if (by_step[step])
+            items[views->count++] = *by_step[step];
+    return views->count || FAIL(error, "the first slice holds only zeros");
+}
+
+/* The angle after which readouts repeat. A helix's never do. */
+static double period_of(const Scan *scan, const Readout *view, const Helix *helix) {
+    if (scan_is_ct(scan))
+        return helix->feed ? 1e9 : scan_ct(scan)->geometry.beam == BEAM_PARALLEL ? M_PI : 2 * M_PI;
+    const float *first = view->trajectory, *last = first + 2 * ((size_t)view->count - 1);
+    return first[0] * last[0] + first[1] * last[1] < -0.25 * (last[0] * last[0] + last[1] * last[1]) ? M_PI : 2 * M_PI;
 }
 
 bool rounds_schedule(const Scan *scan, const double *accelerations, int count, Arena *arena, Schedule *schedule,
                      Error *error) {
     SCRATCH(scratch);
-    const MriScan *mri = &scan->header.mri;
-    if (!scan_is_ct(scan))
+    if (!scan_has_angles(scan))
         return scan_is_undersampled(scan)
                    ? FAIL(error, "the scan is not fully sampled")
-                   : schedule_lines(schedule, mri->encoded[1], -mri_line(mri, 0), accelerations, count, arena, error);
-    Readouts views = scan_readouts(scan, 0);
+                   : schedule_lines(schedule, rounds_lines(scan), accelerations, count, arena, error);
+    Readouts views;
+    Helix helix;
+    if (!distinct_views(scan, &scratch, &views, error))
+        return false;
     int *steps = NEW(&scratch, int, views.count);
     double *angles = NEW(&scratch, double, views.count);
-    bool *seen = NEW(&scratch, bool, UINT16_MAX + 1);
-    if (scratch.failed)
+    if (!helix_find(views, &scratch, &helix))
         return OUT_OF_MEMORY(error);
     for (int view = 0; view < views.count; view++) {
         steps[view] = views.items[view].step;
-        angles[view] = views.items[view].angle;
-        if (seen[steps[view]])
-            return FAIL(error, "two views of a slice have kspace_encode_step_1 = %d; a schedule names views by it",
-                        steps[view]);
-        seen[steps[view]] = true;
+        angles[view] = helix.feed ? helix.turned[view] : views.items[view].angle;
     }
-    double period = scan->header.ct.geometry.beam == BEAM_PARALLEL ? M_PI : 2 * M_PI;
-    return schedule_views(schedule, views.count, steps, angles, period, accelerations, count, arena, error);
+    return (scan_is_ct(scan) ? schedule_views : schedule_spokes)(
+        schedule, views.count, steps, angles, period_of(scan, views.items, &helix), accelerations, count, arena, error);
 }
 
 /* How long a start of the schedule the slice has whole; -1 if it has other readouts, or with `exact` any more. */
-static int acquired_count(const Scan *scan, const Schedule *schedule, int slice, bool exact, bool *seen) {
+static int acquired_count(const Scan *scan, const Schedule *schedule, int slice, bool exact, int *seen) {
     Readouts readouts = scan_readouts(scan, slice);
     int whole = 0, last = -1;
+    const Readout *before = NULL; /* they are sorted, so averages follow each other */
     memset(seen, 0, schedule->count * sizeof *seen);
     for (const Readout *readout = readouts.items; readout < readouts.items + readouts.count; readout++) {
         if (!readout->imaging)
@@ -48,17 +89,18 @@ static int acquired_count(const Scan *scan, const Schedule *schedule, int slice,
         int rank = rounds_rank(scan, schedule, readout);
         if (rank < 0)
             return -1;
-        seen[rank] = true;
+        seen[rank] += !seen[rank] || before->partition != readout->partition;
+        before = readout;
         last = MAX(last, rank);
     }
-    while (whole < schedule->count && seen[whole])
+    while (whole < schedule->count && seen[whole] >= rounds_partitions(scan))
         whole++;
     return !exact || whole == last + 1 ? whole : -1;
 }
 
 static int find_round(const Scan *scan, const Schedule *schedule, bool exact) {
     SCRATCH(scratch);
-    bool *seen = NEW(&scratch, bool, schedule->count);
+    int *seen = NEW(&scratch, int, schedule->count);
     int count = seen ? acquired_count(scan, schedule, 0, exact, seen) : -1, round = schedule->rounds;
     for (int slice = 1; count > 0 && slice < scan->slice_count; slice++) {
         int own = acquired_count(scan, schedule, slice, exact, seen);
@@ -72,13 +114,14 @@ static int find_round(const Scan *scan, const Schedule *schedule, bool exact) {
 int rounds_acquired(const Scan *scan, const Schedule *schedule) { return find_round(scan, schedule, true); }
 int rounds_covered(const Scan *scan, const Schedule *schedule) { return find_round(scan, schedule, false); }
 
-/* A separate calibration scan comes before the first round, and serves them all. */
+/* A separate calibration scan comes before the first round, and serves them all. Lines lent by other frames do not. */
 static bool is_in_round(const Scan *scan, const Schedule *schedule, int round, const Readout *readout) {
-    return !readout->imaging || rounds_rank(scan, schedule, readout) < schedule->ends[round];
+    return (!readout->imaging && (readout->calibration || readout->aside)) ||
+           rounds_rank(scan, schedule, readout) < schedule->ends[round];
 }
 
 size_t rounds_count_readouts(const Scan *scan, const Schedule *schedule, int round) {
-    size_t count = scan->noise_rows;
+    size_t count = scan->noise.count;
     for (const Slice *slice = scan->slices; slice < scan->slices + scan->slice_count; slice++)
         for (int i = 0; i < slice->count; i++)
             count += is_in_round(scan, schedule, round, &slice->readouts[i]);
@@ -102,7 +145,7 @@ struct Rounds {
 
 static bool observe(void *context, int slice, const Evidence *evidence) {
     const Rounds *rounds = context;
-    const Volume *grid = &rounds->scan->header.grid;
+    const Volume *grid = scan_grid(rounds->scan);
     SliceRecord *record = &subject_slices(&rounds->subject, rounds->round)[slice];
     double *values = rounds->task_values + (size_t)slice * rounds->shape.tasks * rounds->shape.samples;
     for (int task = 0; task < rounds->tasks.count; task++)
@@ -134,7 +177,7 @@ bool rounds_next(Rounds *rounds, const Scan *scan, Error *error) {
     SCRATCH(scratch);
     Subject *subject = &rounds->subject;
     RecordShape shape = rounds->shape;
-    if (scan->slice_count != subject->slice_count)
+    if (scan_images(scan) != subject->slice_count)
         return FAIL(error, "a slice began after the first round");
     rounds->scan = scan;
     Round round = {scan, select_readouts(rounds, &scratch), observe, rounds};
@@ -172,7 +215,7 @@ static bool measure_reference(Rounds *rounds, Error *error) {
 
 static bool prepare(Rounds *rounds, const Settings *settings, Error *error) {
     Arena *arena = &rounds->arena;
-    size_t slices = rounds->scan->slice_count;
+    size_t slices = scan_images(rounds->scan);
     rounds->shape = (RecordShape){rounds->schedule->rounds, rounds->tasks.count, settings->samples};
     rounds->descriptors = NEW(arena, double, slices *DESCRIPTORS);
     rounds->task_values = NEW(arena, double, slices * rounds->shape.tasks * rounds->shape.samples);

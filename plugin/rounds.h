@@ -11,6 +11,10 @@ typedef struct {
     int count;
 } Tasks;
 
+/* Of a Cartesian protocol: its lines, and the partitions that each must have. */
+LineRange rounds_lines(const Scan *scan);
+int rounds_partitions(const Scan *scan);
+
 /* The schedule for a full scan like this one. */
 bool rounds_schedule(const Scan *scan, const double *accelerations, int count, Arena *arena, Schedule *schedule,
                      Error *error);

@@ -3,42 +3,60 @@
 
 #include <ismrmrd/ismrmrd.h>
 
-#include "mri/coils.h"
+#include "ct/problem.h"
+#include "mri/problem.h"
 #include "plugin/budget.h"
-#include "plugin/header.h"
+#include "plugin/encoding.h"
+#include "plugin/noise.h"
 #include "plugin/sample_store.h"
 #include "plugin/warnings.h"
 
-enum { MAX_COILS = 256 };
+enum { MAX_IMAGES = 1 << 20 };
 
 #define FLAG(name) (1ULL << (ISMRMRD_ACQ_##name - 1))
 #define COMPRESSED_FLAGS (FLAG(COMPRESSION1) | FLAG(COMPRESSION2) | FLAG(COMPRESSION3) | FLAG(COMPRESSION4))
 
+/* The readouts that are reconstructed together: a slice, a slab or a cone-beam volume, of one contrast, set, phase and
+ * repetition. It gives encoding.planes images. */
 typedef struct {
-    int number; /* idx.slice */
+    int number; /* idx.slice; for parallel CT with several detector rows, counted through those too */
     int id;     /* counts slices in the order in which they first came */
     bool ended; /* its last readout says that it is the last, and that is credible */
-    ISMRMRD_AcquisitionHeader first;
-    Frame frame;
+    bool has_imaging, has_calibration, only_lends;
+    ISMRMRD_AcquisitionHeader first; /* of its imaging readouts, if it has any; with their earliest time stamps */
+    double lowest, highest;          /* of a cone beam's positions along the axis */
+    Frame frame;                     /* of its first plane */
+    double plane_step;               /* along the normal */
     Readout *readouts;
     int count, capacity;
+    int arrived; /* the count before scan_finish, which lends some readouts and leaves some out */
 } Slice;
+
+/* The range of a counter over the imaging readouts so far. */
+typedef struct {
+    int low, high;
+} Extent;
 
 typedef struct {
     Arena arena;
     Header header;
+    Corrections corrections;
     Warnings warnings;
-    Slice *slices; /* after scan_finish, in order along their normal */
+    Slice *slices; /* after scan_finish: by set, contrast, repetition and phase, and then along their normal */
     int slice_count, slice_capacity;
-    int channels; /* 0 before the first readout */
+    int channels; /* the most that an imaging readout has; 0 before the first */
     bool has_signal;
-    struct NoiseRow *noise;
-    int noise_rows;
+    Noise noise;
     float dwell;           /* of the first imaging readout */
     size_t rows, readouts; /* all that came; those that were kept for a slice */
+    Extent steps[3], contrasts, sets, phases, repetitions;
+    float farthest;                 /* of the trajectories' coordinates */
+    int revision;                   /* rises whenever something comes that may change the image of every slice */
+    const Complex *phase_reference; /* [channels] */
     Budget budget;
-    bool is_snapshot;
+    bool is_snapshot, is_part;
     SampleStore samples;
+    int *table, table_size; /* finds a slice from its counters */
 
     /* How the readouts have come so far. */
     int newest; /* the slice of the last one */
@@ -46,7 +64,7 @@ typedef struct {
     bool interleaved, counter_fell, ended_too_soon;
 } Scan;
 
-Scan *scan_create(const char *xml, size_t length, Error *error);
+Scan *scan_create(const char *xml, size_t length, Corrections corrections, Error *error);
 void scan_free(Scan *scan);
 
 /* The counts are of the floats that are really there, whatever the head says. */
@@ -59,7 +77,8 @@ typedef struct {
 /* Copies what it needs. */
 bool scan_add(Scan *scan, const Acquisition *row, Error *error);
 
-/* Orders slices and readouts, places the slices in the patient, and prepares noise whitening. */
+/* Settles what only all the readouts show: their order, the centre of k-space or the rotation axis, which calibration
+ * serves which slice, the slices' places, and noise whitening. */
 bool scan_finish(Scan *scan, Error *error);
 
 /* Of a scan that is still growing: these slices, or with NULL all, as they are now and ready for scan_finish. It shares
@@ -70,15 +89,44 @@ static inline Readouts scan_readouts(const Scan *scan, int slice) {
     return (Readouts){scan->slices[slice].readouts, scan->slices[slice].count};
 }
 
-static inline bool scan_is_ct(const Scan *scan) { return scan->header.grid.modality == MODALITY_CT; }
+static inline const Volume *scan_grid(const Scan *scan) { return &scan->header.encoding.grid; }
+static inline const MriScan *scan_mri(const Scan *scan) { return &scan->header.encoding.mri; }
+static inline const CtScan *scan_ct(const Scan *scan) { return &scan->header.encoding.ct; }
+static inline int scan_planes(const Scan *scan) { return scan->header.encoding.planes; }
+static inline bool scan_is_ct(const Scan *scan) { return scan_grid(scan)->modality == MODALITY_CT; }
+
+/* Images in all. */
+static inline int scan_images(const Scan *scan) { return scan->slice_count * scan_planes(scan); }
+
+/* Its readouts are known by their angles: views, spokes or spirals. */
+static inline bool scan_has_angles(const Scan *scan) { return scan_is_ct(scan) || scan->header.encoding.is_gridded; }
+
+/* A row's steps and angle, and nothing else. */
+Readout scan_locate(const Scan *scan, const Acquisition *row);
 
 /* Of a finished scan: whether a row with this head became a line or view of the image. */
 bool scan_is_imaging_row(const Scan *scan, const ISMRMRD_AcquisitionHeader *head);
 
 bool scan_is_undersampled(const Scan *scan);
 
-/* The problem of a slice's readouts, or of some of them. */
-Problem *scan_problem(const Scan *scan, Readouts readouts, FbpFilter filter, bool direct_only, Error *error);
+/* Why the shipped networks are not to be trusted with this kind of scan, or NULL. */
+const char *scan_unfamiliar(const Scan *scan);
 
-/* An empty volume with the scan's geometry, in the arena. */
+typedef struct {
+    FbpFilter filter;
+    Rings rings;
+    Unfolding unfolding;
+    bool phase; /* MRI: also a phase image */
+} DirectOptions;
+
+/* The problem of a slice's readouts, or of some of them. */
+Problem *scan_problem(const Scan *scan, int slice, Readouts readouts, DirectOptions options, bool direct_only,
+                      Error *error);
+
+/* What that takes, for the largest slice. */
+size_t scan_working_bytes(const Scan *scan, bool direct_only);
+
+Frame slice_frame(const Slice *slice, int plane);
+
+/* An empty volume with every plane of every slice, in the arena. */
 Volume scan_new_volume(const Scan *scan, Arena *arena);

@@ -15,14 +15,18 @@ Settings settings_default(void) { return (Settings){.method = METHOD_DEFAULT, .c
 
 Method settings_method(const Settings *settings, const Scan *scan) {
     return settings->method != METHOD_DEFAULT ? settings->method
-           : scan_is_undersampled(scan)       ? METHOD_COSIGN
-                                              : METHOD_DIRECT;
+           : !scan_is_undersampled(scan)      ? METHOD_DIRECT
+           : scan_unfamiliar(scan)            ? METHOD_TV
+                                              : METHOD_COSIGN;
 }
 
 bool settings_resolve(Settings *settings, const Scan *scan, Error *error) {
     const Model *model = settings->model;
-    const char *modality = MODALITY_NAMES[scan->header.grid.modality];
+    const char *modality = MODALITY_NAMES[scan_grid(scan)->modality];
+    settings->is_default = settings->method == METHOD_DEFAULT;
     settings->method = settings_method(settings, scan);
+    if (settings->is_default && settings->method == METHOD_TV)
+        settings->fallback = scan_unfamiliar(scan);
     if (settings->method != METHOD_COSIGN)
         return true;
     if (!model || !model->steps)
@@ -92,9 +96,16 @@ static void summarise(Session *session) {
     const Settings *settings = &result->settings;
     result->residual = result->noise_level = result->residual_over_noise = 0;
     result->warnings = session->result.scan->warnings;
+    if (settings->fallback)
+        warnings_add(&result->warnings, "series 2 is by tv, since the model was not trained for this scan: %s",
+                     settings->fallback);
     for (int index = 0; index < session->slice_count; index++) {
         const SliceSummary *slice = &session->slices[index].summary;
-        if (slice->residual > result->residual) {
+        result->by_grappa |= slice->by_grappa;
+        if (slice->unfamiliar)
+            warnings_add(&result->warnings, "the model was not trained for this scan, and may make the image worse: %s",
+                         slice->unfamiliar);
+        if (slice->residual > result->residual || isnan(slice->residual)) {
             result->residual = slice->residual;
             result->noise_level = slice->noise_level;
         }
@@ -117,23 +128,17 @@ static void summarise(Session *session) {
                      "the samples were not trained for these settings, so series 3 may understate the error");
 }
 
-static size_t working_pixels(const Scan *scan) {
-    const Header *header = &scan->header;
-    return (size_t)header->grid.columns * (scan_is_ct(scan) ? header->grid.rows : header->mri.encoded[1]);
-}
-
-/* Of a slice's problem, which rounds keep. */
-static size_t kept_bytes(const Scan *scan) {
-    return working_pixels(scan) * (64 + 16 * (size_t)MIN(scan->channels, 16));
-}
-
-/* As many slices at a time as there are threads, or as there is memory for. */
+/* As many slices at a time as there are threads, or as there is memory for. A volume has work for all threads. */
 static bool choose_lanes(Session *session, Error *error) {
     const Scan *scan = session->result.scan;
-    size_t pixel =
-        16 * (size_t)scan->channels + (session->result.settings.method == METHOD_COSIGN ? NETWORK_BYTES_A_PIXEL : 0);
-    size_t lane = kept_bytes(scan) + pixel * working_pixels(scan);
-    session->lanes = (int)CLAMP(session->budget.limit / 2 / lane, 1, (size_t)session->threads);
+    const Volume *grid = scan_grid(scan);
+    Method method = session->result.settings.method;
+    size_t pixels = (size_t)grid->columns * (scan_is_ct(scan) ? grid->rows : scan_mri(scan)->grid[1]);
+    size_t lane = scan_working_bytes(scan, method == METHOD_DIRECT);
+    if (method == METHOD_COSIGN)
+        lane += pixels * (NETWORK_BYTES_A_PIXEL + (size_t)SAMPLER_BYTES_A_VOXEL * (scan_planes(scan) - 1));
+    session->lanes =
+        scan_planes(scan) > 1 ? 1 : (int)CLAMP(session->budget.limit / 2 / lane, 1, (size_t)session->threads);
     return budget_take(&session->budget, lane * MIN(session->lanes + (session->lanes > 1), session->slice_count),
                        error);
 }
@@ -142,7 +147,8 @@ static bool choose_lanes(Session *session, Error *error) {
 bool session_run(Session *session, const Round *round, Error *error) {
     int slices = session->slice_count, lanes = session->lanes, rest = slices % lanes;
     int shared_from = lanes == 1 ? 0 : 2 * rest > lanes ? slices : slices - rest;
-    if (round && !session->slices[0].problem && !budget_take(&session->budget, slices * kept_bytes(round->scan), error))
+    if (round && !session->slices[0].problem &&
+        !budget_take(&session->budget, (slices - 1) * scan_working_bytes(round->scan, false), error))
         return false;
     session->result.scan = round ? round->scan : session->result.scan;
     session->result.undersampled = round || scan_is_undersampled(session->result.scan);
@@ -171,6 +177,8 @@ static bool prepare(Session *session, Error *error) {
         result->image = scan_new_volume(session->result.scan, &session->arena);
     if (settings->method == METHOD_COSIGN && settings->samples)
         result->spread = scan_new_volume(session->result.scan, &session->arena);
+    if (settings->direct.phase && !scan_is_ct(result->scan))
+        result->phase = scan_new_volume(session->result.scan, &session->arena);
     session->slices = NEW(&session->arena, SliceState, session->slice_count);
     session->workers = NEW(&session->arena, Worker, session->lanes + 1);
     return !session->arena.failed || OUT_OF_MEMORY(error);
@@ -203,10 +211,21 @@ void session_free(Session *session) {
 
 const Result *session_result(const Session *session) { return &session->result; }
 
+/* Some scans show only in a slice's problem that the model does not suit them. All slices then start again. */
 Session *session_reconstruct(const Scan *scan, const Settings *settings, Error *error) {
-    Session *session = session_create(scan, settings, error);
-    if (session && session_run(session, NULL, error))
-        return session;
-    session_free(session);
-    return NULL;
+    Settings attempt = *settings;
+    for (;;) {
+        Session *session = session_create(scan, &attempt, error);
+        if (session && session_run(session, NULL, error))
+            return session;
+        attempt.method = METHOD_TV;
+        attempt.fallback = NULL;
+        for (int slice = 0;
+             session && session->result.settings.is_default && !attempt.fallback && slice < session->slice_count;
+             slice++)
+            attempt.fallback = session->slices[slice].summary.unfamiliar;
+        session_free(session);
+        if (!attempt.fallback)
+            return NULL;
+    }
 }

@@ -5,7 +5,8 @@
 #include "plugin/scan.h"
 #include "recon/cosign.h"
 
-/* The default is cosign for an undersampled scan, and the direct image alone for a full one. */
+/* The default is the direct image alone for a full scan. For any other it is cosign, or tv where the scan is unlike
+ * those that the model was trained on. */
 typedef enum { METHOD_DIRECT, METHOD_TV, METHOD_COSIGN, METHOD_DEFAULT } Method;
 
 extern const char *const METHOD_NAMES[4];
@@ -14,21 +15,24 @@ typedef struct Result Result;
 
 typedef struct {
     double residual, noise_level;
-    const char *warnings[2]; /* static texts */
+    const char *warnings[PROBLEM_WARNINGS], *unfamiliar; /* as the problem's */
+    bool by_grappa;
 } SliceSummary;
 
 /* For a scan that is reconstructed as it arrives. Called from several threads at once, and never in a round. */
 typedef struct {
     /* Fills the slice from an earlier run, if that is still right. */
     bool (*recall)(void *context, const Result *result, int slice, SliceSummary *summary);
-    void (*show_direct)(void *context, const Result *result, int slice);
+    void (*show_direct)(void *context, const Result *result, int slice, bool by_grappa);
     void (*keep)(void *context, const Result *result, int slice, const SliceSummary *summary);
     void *context;
 } SliceHooks;
 
 typedef struct {
     Method method;
-    FbpFilter filter;
+    bool is_default;      /* the user named no method */
+    const char *fallback; /* why the default is tv, if it is */
+    DirectOptions direct;
     const Model *model;    /* for cosign */
     CosignSettings cosign; /* 0 steps mean all of the model's */
     int samples;           /* 0, or at least 2 */
@@ -49,10 +53,11 @@ bool settings_resolve(Settings *settings, const Scan *scan, Error *error);
 
 struct Result {
     const Scan *scan;
-    Settings settings;            /* as used: no defaults are left in them */
-    Volume direct, image, spread; /* series 1 to 3; `values` is NULL where there is none */
-    bool undersampled;
-    double residual, noise_level; /* of the slice with the largest residual; the level is 0 for a direct image */
+    Settings settings;                   /* as used: no defaults are left in them */
+    Volume direct, image, spread, phase; /* series 1 to 4; `values` is NULL where there is none */
+    bool undersampled, by_grappa;
+    double residual, noise_level; /* of the slice with the largest residual; the level is 0 for a direct image, and the
+                                     residual NaN where it is not known */
     double residual_over_noise;   /* the largest over slices */
     Warnings warnings;
 };
@@ -61,8 +66,8 @@ struct Result {
 typedef struct {
     const Scan *scan;         /* with the slices of the session's first, and perhaps more readouts */
     const Readouts *readouts; /* for each slice; they hold those of the round before */
-    /* Called for each learned slice, from several threads at once. False means that memory ran out. */
-    bool (*observe)(void *context, int slice, const Evidence *evidence);
+    /* Called for each learned image, from several threads at once. False means that memory ran out. */
+    bool (*observe)(void *context, int image, const Evidence *evidence);
     void *context;
 } Round;
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "plugin/placement.h"
 #include "recon/tv.h"
 #include "recon/vectors.h"
 
@@ -12,15 +13,22 @@ static const float LOWEST_TRAINED_DENSITY[] = {[MODALITY_CT] = 0.019F, [MODALITY
  * gives a clearly better image. */
 static const float WARM_START_SHARE = 0.78F;
 
-static bool reconstruct_tv(const SliceJob *job, const Problem *problem, Error *error) {
+static size_t slice_size(const SliceJob *job) {
+    return scan_planes(job->result->scan) * volume_slice_size(&job->result->direct);
+}
+static float *slice_in(const SliceJob *job, const Volume *volume) {
+    return volume->values + job->index * slice_size(job);
+}
+
+static bool reconstruct_tv(const SliceJob *job, Problem *problem, Error *error) {
     SCRATCH(scratch);
     float *image = NEW(&scratch, float, operator_image_size(problem->op));
     int iterations = image ? tv_reconstruct(problem, image) : 0;
     if (!iterations)
         return OUT_OF_MEMORY(error);
     if (iterations == TV_MAX_ITERATIONS)
-        job->state->summary.warnings[1] = "TV reached its iteration limit before it converged";
-    problem->to_pixels(problem, image, volume_slice(&job->result->image, job->index));
+        problem_warn(problem, "TV reached its iteration limit before it converged");
+    problem->to_pixels(problem, image, slice_in(job, &job->result->image));
     job->state->summary.residual = problem_residual(problem, image);
     return true;
 }
@@ -40,7 +48,7 @@ static void deviation(const float *samples, int count, size_t size, float *out) 
 /* The last round's image in this problem's terms, and what the new data say of it. */
 static bool look_back(const SliceJob *job, const Problem *problem, Arena *arena, CosignStart *start,
                       Evidence *evidence) {
-    size_t size = operator_image_size(problem->op), pixels = volume_slice_size(&job->result->image);
+    size_t size = operator_image_size(problem->op), pixels = slice_size(job);
     float *adopted = NEW(arena, float, size), *revised = NEW(arena, float, size),
           *revised_pixels = NEW(arena, float, pixels);
     evidence->previous = arena_copy(arena, evidence->image, pixels, sizeof(float));
@@ -56,13 +64,37 @@ static bool look_back(const SliceJob *job, const Problem *problem, Arena *arena,
     return true;
 }
 
+static Random own_random(const Slice *slice, uint64_t seed) {
+    Random random = random_split((Random){seed}, slice->number);
+    return placement_frame_rank(slice) ? random_split(random, placement_frame_rank(slice) + MAX_SAMPLES + 1) : random;
+}
+
+static bool observe_planes(const SliceJob *job, Evidence evidence) {
+    SCRATCH(scratch);
+    int planes = scan_planes(job->result->scan);
+    size_t size = volume_slice_size(&job->result->direct);
+    const float *all_samples = evidence.samples;
+    float *samples = NEW(&scratch, float, evidence.sample_count *size);
+    evidence.samples = samples;
+    for (int plane = 0; samples && plane < planes; plane++) {
+        for (size_t sample = 0; sample < (size_t)evidence.sample_count; sample++)
+            memcpy(samples + sample * size, all_samples + (sample * planes + plane) * size, size * sizeof *samples);
+        if (!job->round->observe(job->round->context, job->index * planes + plane, &evidence))
+            return false;
+        const float **images[] = {&evidence.direct, &evidence.image, &evidence.previous, &evidence.revised};
+        for (int i = 0; i < COUNT(images); i++)
+            *images[i] = *images[i] ? *images[i] + size : NULL;
+    }
+    return samples;
+}
+
 static bool reconstruct_learned(const SliceJob *job, Problem *problem, Error *error) {
     SCRATCH(scratch);
     const Result *result = job->result;
     SliceState *state = job->state;
-    size_t size = volume_slice_size(&result->image);
+    size_t size = slice_size(job);
     int count = result->settings.samples;
-    float *pixels = volume_slice(&result->image, job->index), *samples = NEW(&scratch, float, count *size);
+    float *pixels = slice_in(job, &result->image), *samples = NEW(&scratch, float, count *size);
     Evidence evidence = {problem->direct,
                          pixels,
                          samples,
@@ -73,14 +105,12 @@ static bool reconstruct_learned(const SliceJob *job, Problem *problem, Error *er
     if (!samples || (state->problem && !look_back(job, problem, &scratch, &start, &evidence)))
         return OUT_OF_MEMORY(error);
     bool warm = state->problem && state->problem->density >= WARM_START_SHARE * problem->density;
-    Random random = random_split((Random){result->settings.seed}, result->scan->slices[job->index].number);
+    Random random = own_random(&result->scan->slices[job->index], result->settings.seed);
     const float *image = cosign_estimate(job->cosign, problem, warm ? &start : NULL, random_split(random, 0), error);
     if (!image)
         return false;
     problem->to_pixels(problem, image, pixels);
     state->summary.residual = problem_residual(problem, image);
-    if (problem->density < LOWEST_TRAINED_DENSITY[result->image.modality])
-        state->summary.warnings[1] = "the scan is sparser than any that the model was trained on";
     if (job->round) {
         state->end.image = arena_copy(&problem->arena, image, operator_image_size(problem->op), sizeof *image);
         state->end.memory = cosign_copy_memory(job->cosign, &problem->arena, &state->end.memory_size);
@@ -93,13 +123,19 @@ static bool reconstruct_learned(const SliceJob *job, Problem *problem, Error *er
         problem->to_pixels(problem, sample, samples + drawn * size);
     }
     if (count)
-        deviation(samples, count, size, volume_slice(&result->spread, job->index));
-    return !job->round || (!problem->arena.failed && job->round->observe(job->round->context, job->index, &evidence)) ||
-           OUT_OF_MEMORY(error);
+        deviation(samples, count, size, slice_in(job, &result->spread));
+    return !job->round || (!problem->arena.failed && observe_planes(job, evidence)) || OUT_OF_MEMORY(error);
 }
 
-static bool is_finite(const Volume *volume, int slice) {
-    return !volume->values || vector_is_finite(volume_slice(volume, slice), volume_slice_size(volume));
+static bool is_finite(const SliceJob *job, const Volume *volume) {
+    return !volume->values || vector_is_finite(slice_in(job, volume), slice_size(job));
+}
+
+const char *slice_unfamiliar(const Scan *scan, const Problem *problem) {
+    return scan_unfamiliar(scan)                                                  ? scan_unfamiliar(scan)
+           : problem->unfamiliar                                                  ? problem->unfamiliar
+           : problem->density < LOWEST_TRAINED_DENSITY[scan_grid(scan)->modality] ? "it is sparser than any in training"
+                                                                                  : NULL;
 }
 
 static bool refuse_nan(Error *error) {
@@ -111,22 +147,28 @@ static bool solve(const SliceJob *job, Problem *problem, const SliceHooks *hooks
     Method method = result->settings.method;
     SliceSummary *summary = &job->state->summary;
     problem->cancelled = result->settings.cancelled;
-    *summary = (SliceSummary){
-        problem->direct_residual, method == METHOD_DIRECT ? 0 : problem_noise_level(problem), {problem->warning}};
-    memcpy(volume_slice(&result->direct, job->index), problem->direct,
-           volume_slice_size(&result->direct) * sizeof(float));
-    if (!is_finite(&result->direct, job->index))
+    *summary = (SliceSummary){problem->direct_residual, method == METHOD_DIRECT ? 0 : problem_noise_level(problem),
+                              .unfamiliar = method == METHOD_COSIGN ? slice_unfamiliar(result->scan, problem) : NULL,
+                              problem->by_grappa};
+    if (summary->unfamiliar && result->settings.is_default)
+        return FAIL(error, "%s", summary->unfamiliar);
+    memcpy(slice_in(job, &result->direct), problem->direct, slice_size(job) * sizeof(float));
+    if (result->phase.values)
+        memcpy(slice_in(job, &result->phase), problem->phase, slice_size(job) * sizeof(float));
+    if (!is_finite(job, &result->direct) || !is_finite(job, &result->phase))
         return refuse_nan(error);
     if (hooks)
-        hooks->show_direct(hooks->context, result, job->index);
+        hooks->show_direct(hooks->context, result, job->index, summary->by_grappa);
     /* A CT grid grows to hold the object, and so can be far larger than the header says. */
-    if (method == METHOD_COSIGN && operator_pixels(problem->op) > result->scan->budget.limit / NETWORK_BYTES_A_PIXEL)
+    if (method == METHOD_COSIGN &&
+        operator_pixels(problem->op) / problem->op->planes > result->scan->budget.limit / NETWORK_BYTES_A_PIXEL)
         return FAIL(error, "the object spans too many pixels for the memory that a scan may have");
     if (method != METHOD_DIRECT &&
         !(method == METHOD_TV ? reconstruct_tv(job, problem, error) : reconstruct_learned(job, problem, error)))
         return false;
-    return (is_finite(&result->image, job->index) && is_finite(&result->spread, job->index) &&
-            isfinite(summary->residual)) ||
+    memcpy(summary->warnings, problem->warnings, sizeof summary->warnings);
+    return (is_finite(job, &result->image) && is_finite(job, &result->spread) &&
+            (method == METHOD_DIRECT || isfinite(summary->residual))) ||
            refuse_nan(error);
 }
 
@@ -138,10 +180,14 @@ bool slice_reconstruct(const SliceJob *job, Error *error) {
     Readouts readouts = job->round ? job->round->readouts[job->index] : scan_readouts(result->scan, job->index);
     if (!readouts.count || (hooks && hooks->recall(hooks->context, result, job->index, &state->summary))) {
         if (hooks)
-            hooks->show_direct(hooks->context, result, job->index);
+            hooks->show_direct(hooks->context, result, job->index, state->summary.by_grappa);
         return true;
     }
-    Problem *problem = scan_problem(result->scan, readouts, settings->filter, settings->method == METHOD_DIRECT, error);
+    DirectOptions options = settings->direct;
+    options.unfolding =
+        job->round ? UNFOLD_SENSE : options.unfolding; /* a calibration rests on features of this image */
+    Problem *problem =
+        scan_problem(result->scan, job->index, readouts, options, settings->method == METHOD_DIRECT, error);
     bool done = problem && solve(job, problem, hooks, error) &&
                 (!is_cancelled(settings->cancelled) || FAIL(error, "cancelled"));
     problem_free(state->problem);

@@ -3,7 +3,7 @@
 
 #include "plugin/session.h"
 
-enum { NETWORK_BYTES_A_PIXEL = 800 }; /* working memory of the shipped models */
+enum { NETWORK_BYTES_A_PIXEL = 800, SAMPLER_BYTES_A_VOXEL = 200 }; /* working memory of the shipped models */
 
 typedef struct {
     SliceSummary summary;
@@ -20,5 +20,8 @@ typedef struct {
     SliceState *state;
     Cosign *cosign;
 } SliceJob;
+
+/* Why the model is not to be trusted with this problem of this scan, or NULL. */
+const char *slice_unfamiliar(const Scan *scan, const Problem *problem);
 
 bool slice_reconstruct(const SliceJob *job, Error *error);

@@ -2,21 +2,29 @@
 
 #include <omp.h>
 
+/* Slices that the header promises. The rows of a parallel beam come together, and count as one. */
+static size_t stated_slices(const Scan *scan) {
+    return (size_t)scan->header.encoding.stated_slices * scan->header.encoding.frames;
+}
+
 static bool count_readout(Tally *tally, const Scan *scan, const Readout *readout) {
-    const Header *header = &scan->header;
+    const Encoding *encoding = &scan->header.encoding;
     const Schedule *schedule = tally->schedule;
-    int rank = readout->imaging || !header->separate_calibration ? rounds_rank(scan, schedule, readout) : -1, round = 0;
-    if (rank < 0 || scan->newest >= header->stated_slices)
+    bool counts = readout->imaging || (readout->calibration && !scan_is_ct(scan) && !encoding->separate_calibration);
+    int rank = counts ? rounds_rank(scan, schedule, readout) : -1, round = 0,
+        due = encoding->averages * rounds_partitions(scan);
+    size_t slice = scan->newest / (scan_is_ct(scan) && !scan_ct(scan)->is_cone ? scan->channels : 1);
+    if (rank < 0 || slice >= stated_slices(scan) || stated_slices(scan) > MAX_IMAGES)
         return true;
-    if (!tally->repeats && !(tally->repeats = NEW(&tally->arena, uint16_t *, header->stated_slices)))
+    if (!tally->repeats && !(tally->repeats = NEW(&tally->arena, int *, stated_slices(scan))))
         return false;
-    uint16_t **repeats = &tally->repeats[scan->newest];
-    if (!*repeats && !(*repeats = NEW(&tally->arena, uint16_t, schedule->count)))
+    int **repeats = &tally->repeats[slice];
+    if (!*repeats && !(*repeats = NEW(&tally->arena, int, schedule->count)))
         return false;
     while (rank >= schedule->ends[round])
         round++;
-    if ((*repeats)[rank] < header->averages)
-        tally->filled[round] += ++(*repeats)[rank] == header->averages;
+    if ((*repeats)[rank] < due)
+        tally->filled[round] += ++(*repeats)[rank] == due;
     return true;
 }
 
@@ -24,7 +32,7 @@ static bool count_readout(Tally *tally, const Scan *scan, const Readout *readout
 static bool is_filled(const Tally *tally, const Scan *scan, int round) {
     const int *ends = tally->schedule->ends;
     size_t size = ends[round] - (round ? ends[round - 1] : 0);
-    return scan->header.stated_slices && tally->filled[round] == size * scan->header.stated_slices;
+    return stated_slices(scan) && tally->filled[round] == size * stated_slices(scan);
 }
 
 bool tally_add(Tally *tally, const Scan *scan, const Readout *added, uint64_t flags) {

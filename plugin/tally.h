@@ -9,8 +9,8 @@ typedef struct {
     bool flagged;                   /* the scanner marks each round's last readout; otherwise they are counted */
     int whole;                      /* rounds, the completing one included */
     double arrived[MAX_ROUNDS + 1]; /* when each became whole */
-    size_t filled[MAX_ROUNDS + 1];  /* lines or views, over all slices, that have all their averages */
-    uint16_t **repeats;             /* [Slice.id][rank] */
+    size_t filled[MAX_ROUNDS + 1];  /* lines or views, over all slices, that have all their averages and partitions */
+    int **repeats;                  /* [Slice.id][rank] */
 } Tally;
 
 #define ROUND_END_FLAG FLAG(USER8)

@@ -126,3 +126,8 @@ double xml_number(Xml *xml, const char *text, const char *name, NumberRule rule)
                  rule.whole ? "whole " : "", rule.low, rule.high);
     return xml->failed ? rule.low : value;
 }
+
+double xml_remark(Xml *xml, xmlNode *node, const char *path) {
+    double value;
+    return number_parse(xml_text(xml, node, path), &value) && value > 0 && value < 1e15 ? value : 0;
+}

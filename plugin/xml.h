@@ -37,4 +37,7 @@ typedef struct {
 /* `name` is what a message calls the value. */
 double xml_number(Xml *xml, const char *text, const char *name, NumberRule rule);
 
+/* A positive number that only describes the scan, and so never stops a reconstruction; otherwise 0. */
+double xml_remark(Xml *xml, xmlNode *node, const char *path);
+
 #define XML_FAIL(xml, ...) ((void)((xml)->failed || FAIL((xml)->error, __VA_ARGS__)), (xml)->failed = true)

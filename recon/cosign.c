@@ -24,9 +24,10 @@ struct Cosign {
     Arena arena; /* the rest, for images of `shape` */
     Engine *engine;
     Shape shape, padded;
-    size_t size, memory_size;
+    int planes;
+    size_t size, memory_size; /* of all planes */
     const float *outputs[OUTPUTS];
-    float *hint, *estimate, *correction, *noisy, *result, *trial, *spread;
+    float *hint, *estimate, *correction, *noisy, *result, *trial, *spread, *memory;
 };
 
 Cosign *cosign_create(const Model *model, CosignSettings settings) {
@@ -54,7 +55,7 @@ static bool same_shape(Shape a, Shape b) {
 
 static bool plan(Cosign *cosign, const Operator *op, Error *error) {
     Shape shape = {op->channels, op->rows, op->columns};
-    if (same_shape(shape, cosign->shape))
+    if (same_shape(shape, cosign->shape) && op->planes == cosign->planes)
         return true;
     drop_plan(cosign);
     const Graph *graph = cosign->model->graph;
@@ -73,7 +74,8 @@ static bool plan(Cosign *cosign, const Operator *op, Error *error) {
             return FAIL(error, "output %d of the model has the wrong shape", i);
     }
     cosign->size = operator_image_size(op);
-    cosign->memory_size = (size_t)memory.channels * memory.rows * memory.columns;
+    cosign->memory_size = (size_t)op->planes * memory.channels * memory.rows * memory.columns;
+    cosign->memory = NEW(&cosign->arena, float, cosign->memory_size);
     float **images[] = {&cosign->hint,   &cosign->estimate, &cosign->correction, &cosign->noisy,
                         &cosign->result, &cosign->trial,    &cosign->spread};
     for (int i = 0; i < COUNT(images); i++)
@@ -81,6 +83,7 @@ static bool plan(Cosign *cosign, const Operator *op, Error *error) {
     if (cosign->arena.failed)
         return OUT_OF_MEMORY(error);
     cosign->shape = shape;
+    cosign->planes = op->planes;
     cosign->padded = padded;
     return true;
 }
@@ -91,15 +94,16 @@ static void copy_image(const Cosign *cosign, float *target, const float *source)
 
 static float input_scale(float level) { return 1 / hypotf(level, DATA_DEVIATION); }
 
-/* Shows the network `noisy` at this level, beside the hint, `estimate` and the last correction. */
-static bool evaluate(Cosign *cosign, const Problem *problem, const float *estimate, float level, Error *error) {
+/* Shows the network a plane of `noisy` at this level, beside the hint, `estimate` and the last correction. */
+static bool evaluate(Cosign *cosign, const Problem *problem, size_t plane, const float *estimate, float level,
+                     Error *error) {
     Engine *engine = cosign->engine;
     float *image = engine_input(engine, IN_IMAGE), *hints = engine_input(engine, IN_HINTS), scale = input_scale(level);
     int channels = cosign->shape.channels, columns = cosign->shape.columns;
 #pragma omp parallel for
     for (int row = 0; row < cosign->shape.rows; row++)
         for (int column = 0; column < columns; column++) {
-            size_t from = ((size_t)row * columns + column) * channels;
+            size_t from = ((plane * cosign->shape.rows + row) * columns + column) * channels;
             size_t to = ((size_t)row * cosign->padded.columns + column) * channels;
             for (int c = 0; c < channels; c++) {
                 float *stack = hints + HINT_IMAGES * to + c;
@@ -118,11 +122,12 @@ static bool evaluate(Cosign *cosign, const Problem *problem, const float *estima
 }
 
 /* out = skip * base + gain * the network's image; `spread` gets what its trust means at this gain. */
-static void propose(Cosign *cosign, float skip, const float *base, float gain, float *out) {
+static void propose(Cosign *cosign, size_t plane, float skip, const float *base, float gain, float *out) {
     size_t channels = cosign->shape.channels, columns = cosign->shape.columns;
 #pragma omp parallel for
     for (int row = 0; row < cosign->shape.rows; row++) {
-        size_t start = row * columns, padded_start = (size_t)row * cosign->padded.columns;
+        size_t start = (plane * cosign->shape.rows + row) * columns,
+               padded_start = (size_t)row * cosign->padded.columns;
         const float *output = cosign->outputs[OUT_IMAGE] + padded_start * channels;
         const float *trust = cosign->outputs[OUT_TRUST] + padded_start;
         for (size_t i = 0; i < columns * channels; i++)
@@ -132,6 +137,27 @@ static void propose(Cosign *cosign, float skip, const float *base, float gain, f
             cosign->spread[start + i] = SPREAD_OVER_LEVEL * gain * MAX(root * root, 1e-6F);
         }
     }
+}
+
+typedef struct {
+    const float *estimate, *base;
+    float level, skip, gain;
+    bool remember; /* the network's memory goes on to the next evaluation */
+} Evaluation;
+
+/* The network is 2D, so it sees a volume plane by plane; the hard step then ties them together. */
+static bool run_network(Cosign *cosign, const Problem *problem, Evaluation how, float *out, Error *error) {
+    size_t memory_size = cosign->memory_size / cosign->planes;
+    for (size_t plane = 0; plane < (size_t)cosign->planes; plane++) {
+        float *memory = cosign->memory + plane * memory_size;
+        memcpy(engine_input(cosign->engine, IN_MEMORY), memory, memory_size * sizeof *memory);
+        if (!evaluate(cosign, problem, plane, how.estimate, how.level, error))
+            return false;
+        propose(cosign, plane, how.skip, how.base, how.gain, out);
+        if (how.remember)
+            memcpy(memory, cosign->outputs[OUT_MEMORY], memory_size * sizeof *memory);
+    }
+    return true;
 }
 
 static bool hard_step(Cosign *cosign, const Problem *problem, float *image, Error *error) {
@@ -148,9 +174,9 @@ static bool run_renoising(Cosign *cosign, const Problem *problem, Random random,
         float level = cosign->model->levels[step], skip_root = DATA_DEVIATION * input_scale(level);
         copy_image(cosign, cosign->noisy, cosign->result);
         random_add_noise(random_split(random, step), level, cosign->noisy, cosign->size);
-        if (!evaluate(cosign, problem, cosign->hint, level, error))
+        Evaluation how = {cosign->hint, cosign->noisy, level, skip_root * skip_root, level * skip_root, false};
+        if (!run_network(cosign, problem, how, cosign->result, error))
             return false;
-        propose(cosign, skip_root * skip_root, cosign->noisy, level * skip_root, cosign->result);
         vector_fill(cosign->spread, RENOISE_SPREAD, cosign->size);
         if (!hard_step(cosign, problem, cosign->result, error))
             return false;
@@ -169,7 +195,7 @@ static bool resume(Cosign *cosign, const Problem *problem, const CosignStart *st
         return false;
     for (size_t i = 0; i < cosign->size; i++)
         cosign->correction[i] = (cosign->estimate[i] - start->image[i]) / cosign->model->levels[step - 1];
-    memcpy(engine_input(cosign->engine, IN_MEMORY), start->memory, cosign->memory_size * sizeof(float));
+    memcpy(cosign->memory, start->memory, cosign->memory_size * sizeof(float));
     return true;
 }
 
@@ -182,16 +208,13 @@ static bool run_refining(Cosign *cosign, const Problem *problem, const CosignSta
     for (int step = first; step < cosign->settings.steps; step++) {
         float level = cosign->model->levels[step];
         copy_image(cosign, cosign->noisy, estimate);
-        if (!evaluate(cosign, problem, estimate, level, error))
+        if (!run_network(cosign, problem, (Evaluation){estimate, estimate, level, 1, level, true}, estimate, error))
             return false;
-        propose(cosign, 1, estimate, level, estimate);
         copy_image(cosign, correction, estimate);
         if (!hard_step(cosign, problem, estimate, error))
             return false;
         for (size_t i = 0; i < cosign->size; i++)
             correction[i] = (estimate[i] - correction[i]) / level;
-        memcpy(engine_input(cosign->engine, IN_MEMORY), cosign->outputs[OUT_MEMORY],
-               cosign->memory_size * sizeof(float));
     }
     copy_image(cosign, cosign->result, estimate);
     return true;
@@ -238,7 +261,7 @@ const float *cosign_estimate(Cosign *cosign, const Problem *problem, const Cosig
     if (!plan(cosign, problem->op, error) || !(make_hint(cosign, problem) || OUT_OF_MEMORY(error)))
         return NULL;
     vector_fill(cosign->correction, 0, cosign->size);
-    vector_fill(engine_input(cosign->engine, IN_MEMORY), 0, cosign->memory_size);
+    vector_fill(cosign->memory, 0, cosign->memory_size);
     bool done = cosign->model->renoise ? run_renoising(cosign, problem, random, error)
                                        : run_refining(cosign, problem, start, error);
     return done ? finish(cosign, problem, error) : NULL;
@@ -250,14 +273,15 @@ const float *cosign_sample(Cosign *cosign, const Problem *problem, Random random
         return run_renoising(cosign, problem, random, error) ? finish(cosign, problem, error) : NULL;
     copy_image(cosign, cosign->noisy, cosign->estimate);
     random_add_noise(random, model->sample_level, cosign->noisy, cosign->size);
-    if (!evaluate(cosign, problem, cosign->estimate, model->sample_level, error))
+    Evaluation how = {
+        cosign->estimate, cosign->estimate, model->sample_level, 1, model->levels[model->steps - 1], false};
+    if (!run_network(cosign, problem, how, cosign->result, error))
         return NULL;
-    propose(cosign, 1, cosign->estimate, model->levels[model->steps - 1], cosign->result);
     return hard_step(cosign, problem, cosign->result, error) ? finish(cosign, problem, error) : NULL;
 }
 
 const float *cosign_copy_memory(const Cosign *cosign, Arena *arena, size_t *size) {
-    return arena_copy(arena, engine_input(cosign->engine, IN_MEMORY), *size = cosign->memory_size, sizeof(float));
+    return arena_copy(arena, cosign->memory, *size = cosign->memory_size, sizeof(float));
 }
 
 double cosign_last_correction(const Cosign *cosign) {

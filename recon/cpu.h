@@ -1,4 +1,4 @@
-/* The run-time choice of vector code. CMake compiles each kernels.c once for every path. */
+/* The run-time choice of vector code. CMake compiles each *kernels.c once for every path. */
 #pragma once
 
 #include <stddef.h>

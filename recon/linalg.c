@@ -34,6 +34,12 @@ void matrix_multiply(int rows, int inner, int columns, const Complex *a, const C
                 columns);
 }
 
+/* In LAPACK's column order both are transposed, which turns the division on the right into one on the left. */
+bool matrix_divide(int size, Complex *matrix, int count, Complex *rows) {
+    ON_ONE_THREAD;
+    return LAPACKE_cposv(LAPACK_COL_MAJOR, 'L', size, count, matrix, size, rows, size) == 0;
+}
+
 void matrix_add_gram(int size, int length, const Complex *vectors, Complex *gram) {
     ON_ONE_THREAD;
     cblas_cherk(CblasRowMajor, CblasLower, CblasNoTrans, size, length, 1, vectors, length, 1, gram, size);

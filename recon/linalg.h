@@ -9,6 +9,9 @@
 /* out[rows][columns] = a[rows][inner] b[inner][columns] */
 void matrix_multiply(int rows, int inner, int columns, const Complex *a, const Complex *b, Complex *out);
 
+/* Replaces rows[count][size] by rows matrix^-1, for a Hermitian positive definite matrix, which is lost. */
+bool matrix_divide(int size, Complex *matrix, int count, Complex *rows);
+
 /* gram[size][size] += vectors vectors^H, for vectors[size][length]. */
 void matrix_add_gram(int size, int length, const Complex *vectors, Complex *gram);
 

@@ -1,7 +1,7 @@
 /* A linear measurement operator A. Solvers and samplers see a scan only through this.
  *
- * An image is [rows][columns][channels] floats; two channels are the parts of a complex number. Data are a flat array
- * in the operator's own order. An operator owns working memory, so one thread at a time may call it. */
+ * An image is [planes][rows][columns][channels] floats; two channels are the parts of a complex number. Data are a flat
+ * array in the operator's own order. An operator owns working memory, so one thread at a time may call it. */
 #pragma once
 
 #include <stdbool.h>
@@ -33,8 +33,10 @@ struct Operator {
     const OperatorMethods *methods;
     int rows, columns, channels;
     size_t data_size;
-    bool nonnegative; /* true images have no negative pixel */
+    bool nonnegative;   /* true images have no negative pixel */
+    int planes;         /* 1, unless the measurements tie a volume together */
+    float plane_weight; /* for TV: a pixel's width over the distance between planes, at most 1 */
 };
 
-static inline size_t operator_pixels(const Operator *op) { return (size_t)op->rows * op->columns; }
+static inline size_t operator_pixels(const Operator *op) { return (size_t)op->planes * op->rows * op->columns; }
 static inline size_t operator_image_size(const Operator *op) { return operator_pixels(op) * op->channels; }

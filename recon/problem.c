@@ -4,6 +4,14 @@
 
 #include "recon/vectors.h"
 
+void problem_warn(Problem *problem, const char *text) {
+    for (int i = 0; text && i < PROBLEM_WARNINGS; i++)
+        if (!problem->warnings[i]) {
+            problem->warnings[i] = text;
+            return;
+        }
+}
+
 void problem_free(Problem *problem) {
     if (problem)
         arena_free(&problem->arena);
@@ -21,11 +29,15 @@ double problem_residual(const Problem *problem, const float *image) {
     if (!predicted)
         return NAN;
     op->methods->forward(op, image, predicted);
+    for (size_t i = 0; problem->is_filler && i < op->data_size; i++)
+        predicted[i] = problem->is_filler[i] ? problem->measured.data[i] : predicted[i];
     return relative_to_data(problem, vector_distance(predicted, problem->measured.data, op->data_size));
 }
 
 double problem_noise_level(const Problem *problem) {
     double measurements = (double)problem->op->data_size / problem->op->channels;
+    for (size_t i = 0; problem->is_filler && i < problem->op->data_size; i++)
+        measurements -= problem->is_filler[i];
     return relative_to_data(problem, problem->measured.noise * sqrt(measurements));
 }
 

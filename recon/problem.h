@@ -1,4 +1,4 @@
-/* One slice, ready to reconstruct. ct/ and mri/ make these; training/problem.py is the twin.
+/* One slice, or one volume, ready to reconstruct. ct/ and mri/ make these; training/problem.py is the twin.
  *
  * The operator works in the networks' units, where tissue lies between 0.5 and 1, on a grid of its own.
  * "Pixels" are what the user gets: the header's matrix, in HU or in the receiver's units. */
@@ -13,19 +13,31 @@
 /* The floor on the noise level, as a share of the data's root mean square. */
 #define OPERATOR_ERROR 0.002
 
-/* One CT view or one k-space line. */
+/* One CT view, or one readout of k-space. */
 typedef struct {
-    const float *samples; /* CT: [columns]; MRI: [coils][samples][2] */
-    int step;             /* kspace_encode_step_1 */
-    float angle;          /* CT, in radians */
-    bool imaging, calibration;
-    float peak; /* the largest magnitude among the floats */
+    const float *samples;    /* CT: [detector rows][columns]; MRI: [coils][samples][2] */
+    const float *trajectory; /* non-Cartesian MRI: [samples][2] */
+    int channels, count;     /* rows or coils; columns or samples */
+    float peak;              /* the largest magnitude among the floats */
+    int step, partition;     /* kspace_encode_step_1 and 2 */
+    float angle;             /* of a view, a spoke or a spiral's end, in radians */
+
+    bool imaging;
+    bool calibration; /* for coil maps; in CT, a flat field */
+    bool aside;       /* a phase-correction line; in CT, a dark field */
+
+    bool reversed;     /* MRI, as are the next two */
+    int centre, space; /* center_sample among the kept ones, once it runs forwards; encoding_space_ref */
+
+    float z, shift[3]; /* CT: the source along the axis; its flying focal spot, sideways, along the axis and outwards */
 } Readout;
 
 typedef struct {
     const Readout *items;
     int count;
 } Readouts;
+
+enum { PROBLEM_WARNINGS = 4 };
 
 typedef struct Problem Problem;
 
@@ -34,11 +46,16 @@ struct Problem {
 
     float *direct;          /* pixels */
     double direct_residual; /* |Ax - y| / |y|; set where only the direct image was asked for */
-    const char *warning;    /* static text, or NULL */
+    float *phase;           /* pixels, in radians; where it was asked for */
+
+    /* Static texts. `unfamiliar` is why the shipped networks should not be trusted with it, or NULL. */
+    const char *warnings[PROBLEM_WARNINGS], *unfamiliar;
+    bool by_grappa;
 
     /* Where only the direct image was asked for, the rest may be unset. */
     Operator *op;
     Measurements measured;
+    const bool *is_filler; /* optional: data that stand in for rays beyond the detector */
     float density;         /* views or lines for each pixel across the image */
     float *backprojection; /* an image: FBP, or the zero-filled one */
     float tv_weight;
@@ -54,6 +71,7 @@ struct Problem {
 
 static inline bool is_cancelled(const atomic_bool *flag) { return flag && *flag; }
 
+void problem_warn(Problem *problem, const char *text);
 void problem_free(Problem *problem);
 
 /* |Ax - y| / |y|, or NaN when memory runs out. */

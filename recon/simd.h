@@ -45,6 +45,16 @@ ALWAYS_INLINE Floats simd_clamp(Floats value, float low, float high) {
 #endif
 }
 
+/* Abramowitz and Stegun 4.4.49: within 2e-8 on [-1, 1]. */
+ALWAYS_INLINE Floats simd_arc_tangent(Floats x) {
+    static const float SERIES[] = {-0.0161657367F, 0.0429096138F, -0.0752896400F, 0.1065626393F,
+                                   -0.1420889944F, 0.1999355085F, -0.3333314528F, 1};
+    Floats square = x * x, sum = simd_splat(0.0028662257F);
+    for (int i = 0; i < 8; i++)
+        sum = sum * square + SERIES[i];
+    return sum * x;
+}
+
 ALWAYS_INLINE Floats simd_gather(const float *table, Ints index) {
     Floats value;
     for (int lane = 0; lane < LANES; lane++)

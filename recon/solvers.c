@@ -1,5 +1,6 @@
 #include "recon/solvers.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "recon/arena.h"
@@ -29,6 +30,41 @@ void conjugate_gradients(const LinearSystem *system, float *residual, int iterat
         vector_add_scaled(solution, solution, step, direction, size);
         vector_add_scaled(residual, residual, -step, product, size);
     }
+}
+
+typedef struct {
+    const ImagePart *part;
+    float *scale, *damping, *scaled;
+} ImageSpace;
+
+/* scale A^H A scale + damping */
+static void apply_scaled_normal(void *context, const float *in, float *out) {
+    const ImageSpace *space = context;
+    size_t size = 2 * space->part->pixels;
+    for (size_t i = 0; i < size; i++)
+        space->scaled[i] = space->scale[i] * in[i];
+    space->part->normal(space->part->context, space->scaled, out);
+    for (size_t i = 0; i < size; i++)
+        out[i] = space->scale[i] * out[i] + space->damping[i] * in[i];
+}
+
+void solve_in_image_space(const ImagePart *part, float noise, const float *spread, int iterations, float *residual,
+                          float *image, float *work) {
+    size_t size = 2 * part->pixels;
+    float *scale = work, *damping = scale + size, *scaled = damping + size, *solution = scaled + size;
+    /* Scaling by the diagonal of the system keeps few iterations enough when the spread varies. */
+    for (size_t i = 0; i < size; i += 2) {
+        float ratio = spread[i / 2] / noise;
+        damping[i] = damping[i + 1] = 1 / (1 + ratio * ratio * part->density);
+        scale[i] = scale[i + 1] = ratio * sqrtf(damping[i]);
+    }
+    for (size_t i = 0; i < size; i++)
+        residual[i] *= scale[i];
+    ImageSpace space = {part, scale, damping, scaled};
+    conjugate_gradients(&(LinearSystem){size, &space, apply_scaled_normal, NULL}, residual, iterations, solution,
+                        solution + size);
+    for (size_t i = 0; i < size; i++)
+        image[i] += scale[i] * solution[i];
 }
 
 typedef struct {

@@ -18,7 +18,7 @@ typedef struct {
     Measurements measured;
     float step, dual_step;
     float *image, *extrapolated, *gradient; /* images */
-    float *across, *down;                   /* the TV term's dual, an image each */
+    float *across, *down, *deep;            /* the TV term's dual, an image each; the last only for a volume */
     float *dual, *misfit;                   /* data */
 } Tv;
 
@@ -26,8 +26,11 @@ typedef struct {
 static void preconditioned_misfit(const Tv *tv, const float *image, float sign, const float *data) {
     Operator *op = tv->op;
     op->methods->forward(op, image, tv->misfit);
+    const float *variance = tv->measured.variance;
+    float even = tv->measured.noise * tv->measured.noise;
+#pragma omp parallel for if (op->planes > 1)
     for (size_t i = 0; i < op->data_size; i++)
-        tv->misfit[i] += sign * tv->measured.variance[i] * tv->dual[i] - (data ? data[i] : 0);
+        tv->misfit[i] += sign * (variance ? variance[i] : even) * tv->dual[i] - (data ? data[i] : 0);
     if (op->methods->precondition)
         op->methods->precondition(op, tv->misfit);
 }
@@ -49,23 +52,31 @@ static double largest_eigenvalue(const Tv *tv) {
     return 1.1 * largest; /* power iterations approach it from below */
 }
 
-static inline void update_edge_row(const Tv *tv, int row, int channels) {
-    int width = tv->op->columns * channels;
+/* `row` counts through all planes. */
+static inline void update_edge_row(const Tv *tv, int row, int channels, bool volume) {
+    const Operator *op = tv->op;
+    int width = op->columns * channels;
     size_t start = (size_t)row * width;
-    const float *here = tv->extrapolated + start, *below = row + 1 < tv->op->rows ? here + width : here;
-    float *across = tv->across + start, *down = tv->down + start, gain = (1 - DATA_SHARE) / (8 * REACH);
+    const float *here = tv->extrapolated + start, *below = (row + 1) % op->rows ? here + width : here;
+    const float *behind = row + op->rows < op->planes * op->rows ? here + (size_t)op->rows * width : here;
+    float *across = tv->across + start, *down = tv->down + start, *deep = volume ? tv->deep + start : NULL;
+    float gain = (1 - DATA_SHARE) / ((8 + 4 * op->plane_weight * op->plane_weight) * REACH);
     for (int i = 0; i < width - channels; i++)
         across[i] += gain * (here[i + channels] - here[i]);
     for (int i = 0; i < width; i++)
         down[i] += gain * (below[i] - here[i]);
+    for (int i = 0; volume && i < width; i++)
+        deep[i] += gain * op->plane_weight * (behind[i] - here[i]);
     for (int i = 0; i < width; i += channels) {
         float square = 0;
         for (int c = i; c < i + channels; c++)
-            square += across[c] * across[c] + down[c] * down[c];
+            square += across[c] * across[c] + down[c] * down[c] + (volume ? deep[c] * deep[c] : 0);
         float shrink = 1 / sqrtf(MAX(square, 1));
         for (int c = i; c < i + channels; c++) {
             across[c] *= shrink;
             down[c] *= shrink;
+            if (volume)
+                deep[c] *= shrink;
         }
     }
 }
@@ -79,8 +90,13 @@ static void update_image_row(const Tv *tv, int row) {
     for (int i = 0; i < width; i++)
         moved[i] = image[i] - step * moved[i] + REACH * (across[i] + down[i]);
     vector_add_scaled(moved + channels, moved + channels, -REACH, across, width - channels);
-    if (row > 0)
+    if (row % tv->op->rows > 0)
         vector_add_scaled(moved, moved, -REACH, down - width, width);
+    if (tv->deep)
+        vector_add_scaled(moved, moved, REACH * tv->op->plane_weight, tv->deep + start, width);
+    if (tv->deep && row >= tv->op->rows)
+        vector_add_scaled(moved, moved, -REACH * tv->op->plane_weight, tv->deep + start - (size_t)tv->op->rows * width,
+                          width);
     for (int i = 0; i < width; i++) {
         float value = MAX(moved[i], lowest);
         extrapolated[i] = 2 * value - image[i];
@@ -96,14 +112,14 @@ static void iterate(const Tv *tv) {
 #pragma omp parallel
     {
 #pragma omp for
-        for (int row = 0; row < op->rows; row++) {
-            if (op->channels == 1) /* a constant count vectorises */
-                update_edge_row(tv, row, 1);
+        for (int row = 0; row < op->planes * op->rows; row++) {
+            if (tv->deep) /* constant arguments vectorise */
+                op->channels == 1 ? update_edge_row(tv, row, 1, true) : update_edge_row(tv, row, 2, true);
             else
-                update_edge_row(tv, row, 2);
+                op->channels == 1 ? update_edge_row(tv, row, 1, false) : update_edge_row(tv, row, 2, false);
         }
 #pragma omp for
-        for (int row = 0; row < op->rows; row++)
+        for (int row = 0; row < op->planes * op->rows; row++)
             update_image_row(tv, row);
     }
 }
@@ -120,14 +136,10 @@ int tv_reconstruct(const Problem *problem, float *image) {
     tv.dual = NEW(&scratch, float, op->data_size);
     tv.misfit = NEW(&scratch, float, op->data_size);
     float *checked = NEW(&scratch, float, size);
-    float *even_variance = tv.measured.variance ? NULL : NEW(&scratch, float, op->data_size);
+    tv.deep = op->planes > 1 ? NEW(&scratch, float, size) : NULL;
     vector_fill(image, 0, size);
     if (scratch.failed || !problem_solve(problem, 0.3F, 4, image))
         return 0;
-    if (even_variance) {
-        vector_fill(even_variance, tv.measured.noise * tv.measured.noise, op->data_size);
-        tv.measured.variance = even_variance;
-    }
     if (op->methods->set_preconditioner) {
         vector_fill(tv.gradient, tv.step, size);
         op->methods->set_preconditioner(op, tv.gradient, tv.measured.variance);

@@ -15,9 +15,13 @@ typedef struct {
     int columns, rows, slices;
     double pixel[2], thickness; /* pixel[0] is the distance between columns */
     Frame *frames;
-    float *values; /* [slices][rows][columns] */
+    float *values;                   /* [slices][rows][columns] */
+    bool lacks_lengths, lacks_water; /* a CT file gave none: pixels are 1 wide; values are attenuation, not HU */
 } Volume;
 
+static inline bool volume_is_in_hu(const Volume *volume) {
+    return volume->modality == MODALITY_CT && !volume->lacks_water;
+}
 static inline size_t volume_slice_size(const Volume *volume) { return (size_t)volume->rows * volume->columns; }
 static inline float *volume_slice(const Volume *volume, int slice) {
     return volume->values + slice * volume_slice_size(volume);

@@ -7,7 +7,7 @@
 static void print_round(void *context, const RoundReport *report, const Scan *scan) {
     SCRATCH(scratch);
     const Goal *goal = context;
-    Modality modality = scan->header.grid.modality;
+    Modality modality = scan_grid(scan)->modality;
     printf("round %2d  %4d of %d (R = %4.1f)  ", report->number, report->acquired, report->total,
            (double)report->total / report->acquired);
     if (!isnan(report->estimate))
@@ -37,8 +37,9 @@ static int run(int argc, char **argv) {
     Inputs inputs = options_parse(&ACQUIRE_COMMAND, options, COUNT(options), argc, argv);
     if (!job.sampler.parameters.target || !job.calibration_path)
         usage_error(&ACQUIRE_COMMAND, "%s is missing", job.calibration_path ? "--target" : "--calibration");
-    if (job.server && job.sampler.model_path)
-        usage_error(&ACQUIRE_COMMAND, "with --connect, the model is the server's");
+    if (job.server && (job.sampler.model_path || job.sampler.noise_path))
+        usage_error(&ACQUIRE_COMMAND, "with --connect, the %s is the server's",
+                    job.sampler.model_path ? "model" : "separate noise scan");
     job.request.on_round = print_round;
     job.request.context = &job.request.goal;
     job.certify = certification_acquire;

@@ -12,11 +12,9 @@ static bool write_calibration(const char *path, void *calibration, Error *error)
     return calibration_write(path, calibration, error);
 }
 
-static Scan *read_scan(const char *path, Error *error) { return process_read_scan(path, NULL, error); }
-
 static bool load_model(SamplerOptions *sampler, const char *first_scan, Settings *settings, Error *error) {
-    Scan *scan = read_scan(first_scan, error);
-    bool loaded = scan && sampler_options_load_model(sampler, scan->header.grid.modality, error);
+    Scan *scan = process_read_scan(first_scan, sampler_options_input(sampler), error);
+    bool loaded = scan && sampler_options_load_model(sampler, scan_grid(scan)->modality, error);
     settings->model = sampler->model;
     scan_free(scan);
     return loaded;
@@ -34,9 +32,13 @@ static int run(int argc, char **argv) {
 
     Error error;
     double accelerations[MAX_ROUNDS];
-    Calibrator calibrator = {inputs.items,  inputs.count,
-                             read_scan,     parameters_settings(&sampler.parameters, NULL, NULL),
-                             accelerations, .round_count = schedule_parse(schedule, accelerations, &error)};
+    Calibrator calibrator = {inputs.items,
+                             inputs.count,
+                             process_read_scan,
+                             sampler_options_input(&sampler),
+                             parameters_settings(&sampler.parameters, NULL, NULL),
+                             accelerations,
+                             .round_count = schedule_parse(schedule, accelerations, &error)};
     if (!calibrator.round_count)
         usage_error(&CALIBRATE_COMMAND, "%s", error.message);
     calibrator.settings.progress = process_show_progress;

@@ -3,25 +3,35 @@
 
 #include "plugin/cli/commands.h"
 #include "plugin/cli/process.h"
+#include "plugin/cli/sampler_options.h"
 #include "plugin/cli/summaries.h"
+#include "plugin/slice.h"
 #include "recon/files.h"
 #include "recon/vectors.h"
 
-static bool describe_scan(const char *path, Error *error) {
-    Scan *scan = process_read_scan(path, NULL, error);
+/* A volume would take long to try. */
+static bool describe_scan(const char *path, InputOptions options, Error *error) {
+    static const char *const OUTCOMES[] = {"series 1 (direct)", "series 1 (direct) and 2 (tv)",
+                                           "series 1 (direct), 2 (cosign) and 3 (spread of samples)"};
+    Scan *scan = process_read_scan(path, options, error);
     if (!scan)
         return false;
     summarise_scan(scan);
-    bool learned = scan_is_undersampled(scan), possible = true;
-    for (int slice = 0; possible && slice < scan->slice_count; slice += MAX(1, scan->slice_count / 2)) {
+    Settings settings = settings_default();
+    Method method = settings_method(&settings, scan);
+    bool possible = true;
+    for (int slice = 0; possible && slice < scan->slice_count && scan_planes(scan) == 1;
+         slice += MAX(1, scan->slice_count / 2)) {
         Readouts readouts = scan_readouts(scan, slice);
-        Problem *problem = readouts.count ? scan_problem(scan, readouts, FILTER_RAMP, true, error) : NULL;
+        Problem *problem = readouts.count
+                               ? scan_problem(scan, slice, readouts, settings.direct, method != METHOD_COSIGN, error)
+                               : NULL;
         possible = problem || !readouts.count || FAIL_IN(error, "recon would refuse it");
+        method = problem && method == METHOD_COSIGN && slice_unfamiliar(scan, problem) ? METHOD_TV : method;
         problem_free(problem);
     }
     if (possible)
-        summarise_text("recon would write",
-                       learned ? "series 1 (direct), 2 (cosign) and 3 (spread of samples)" : "series 1 (direct)");
+        summarise_text("recon would write", OUTCOMES[method]);
     scan_free(scan);
     return possible;
 }
@@ -46,7 +56,11 @@ static bool describe_calibration(const char *path, Error *error) {
 
 /* By the first byte, which is 0x89 for HDF5 and the tag 0x08 for ONNX; for a damaged file, by the name. */
 static int run(int argc, char **argv) {
-    const char *path = options_parse(&INFO_COMMAND, NULL, 0, argc, argv).items[0], *dot = strrchr(path, '.');
+    SamplerOptions given;
+    Option options[INPUT_OPTIONS];
+    sampler_options_declare_input(&given, options);
+    const char *path = options_parse(&INFO_COMMAND, options, COUNT(options), argc, argv).items[0],
+               *dot = strrchr(path, '.');
     Error error;
     size_t size;
     FILE *file = file_size(path, &size, &error) ? fopen(path, "rbe") : NULL;
@@ -55,15 +69,15 @@ static int run(int argc, char **argv) {
         fclose(file);
     bool is_model = first == 0x08 || (dot && strcasecmp(dot, ".onnx") == 0);
     bool is_calibration = first == '{' || (dot && strcasecmp(dot, ".json") == 0);
-    return (is_model         ? describe_model
-            : is_calibration ? describe_calibration
-                             : describe_scan)(path, &error)
+    return (is_model         ? describe_model(path, &error)
+            : is_calibration ? describe_calibration(path, &error)
+                             : describe_scan(path, sampler_options_input(&given), &error))
                ? EXIT_DONE
                : process_fail(&error);
 }
 
 const Command INFO_COMMAND = {"info",
-                              "INPUT",
+                              "INPUT [options]",
                               "Says what a scan, a model or a calibration holds, and what recon would do with it.",
                               "  conrecon info scan.h5\n  conrecon info brain.json\n",
                               1,

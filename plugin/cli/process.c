@@ -14,7 +14,7 @@
 #include "plugin/input/input.h"
 #include "recon/files.h"
 
-/* Processor time that reading may take: over twenty times what a sound file needs. */
+/* Processor time that one row may take: over twenty times what all of a sound file needs. */
 enum { READ_SECONDS = 10, READ_BYTES_A_SECOND = 1 << 20 };
 
 static atomic_int holding, interrupts, stop_event = -1;
@@ -85,20 +85,28 @@ void process_show_progress(void *context, int done, int total) {
         fprintf(stderr, "\r\033[K%d of %d %s%s", done, total, (const char *)context, done == total ? "\r\033[K" : "");
 }
 
-Scan *process_read_scan(const char *path, Recording *recording, Error *error) {
-    size_t bytes = 0;
+typedef struct {
     timer_t timer;
+    time_t seconds;
+} Watchdog;
+
+static void feed(void *context, bool is_last) {
+    const Watchdog *watchdog = context;
+    timer_settime(watchdog->timer, 0, &(struct itimerspec){.it_value.tv_sec = is_last ? 0 : watchdog->seconds}, NULL);
+    reading = !is_last;
+}
+
+Scan *process_read_scan(const char *path, InputOptions options, Error *error) {
+    size_t bytes = 0;
     file_size(path, &bytes, error);
+    Watchdog watchdog = {.seconds = READ_SECONDS + (time_t)(bytes / READ_BYTES_A_SECOND)};
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGVTALRM};
-    bool timed = bytes && timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0;
-    if (timed)
-        timer_settime(timer, 0,
-                      &(struct itimerspec){.it_value.tv_sec = READ_SECONDS + (time_t)(bytes / READ_BYTES_A_SECOND)},
-                      NULL);
-    reading = timed;
-    Scan *scan = input_read(path, recording, error);
-    reading = 0;
-    if (timed)
-        timer_delete(timer);
+    if (!bytes || timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &watchdog.timer))
+        return input_read(path, options, error);
+    options.on_row = feed;
+    options.context = &watchdog;
+    feed(&watchdog, false);
+    Scan *scan = input_read(path, options, error);
+    timer_delete(watchdog.timer);
     return scan;
 }

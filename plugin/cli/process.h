@@ -23,4 +23,4 @@ void process_warn(const char *text);
 void process_show_progress(void *context, int done, int total);
 
 /* input_read, with a message of its own should HDF5 crash or spin on a damaged file. */
-Scan *process_read_scan(const char *path, Recording *recording, Error *error);
+Scan *process_read_scan(const char *path, InputOptions options, Error *error);

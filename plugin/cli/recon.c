@@ -14,7 +14,8 @@ static int run(int argc, char **argv) {
 const Command RECON_COMMAND = {
     "recon",
     "INPUT -o DIR [options]",
-    "Reconstructs an ISMRMRD file, or with - an MRD stream on standard input, into DICOM.\n"
+    "Reconstructs an ISMRMRD, Data Exchange or NXtomo file, a DICOM-CT-PD folder, or with - an MRD stream\n"
+    "on standard input, into DICOM. "
     "Series 1 is the direct image, series 2 the method's image,\n"
     "and series 3 the standard deviation of posterior samples. With a calibration, a scan whose sampling\n"
     "is one of its rounds gets a certificate.",

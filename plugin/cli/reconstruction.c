@@ -18,6 +18,8 @@ void reconstruction_declare(Reconstruction *job, Option *table) {
         parameters_option(parameters, "alpha"),
         parameters_option(parameters, "shift"),
         parameters_option(parameters, "interval"),
+        parameters_option(parameters, "parallel"),
+        parameters_option(parameters, "phase"),
     };
     memcpy(table, options, sizeof options);
     sampler_options_declare(&job->sampler, table + COUNT(options));
@@ -26,14 +28,15 @@ void reconstruction_declare(Reconstruction *job, Option *table) {
 
 static void print_outcome(const Reconstruction *job, const Output *output) {
     SCRATCH(scratch);
-    const Volume *grid = output->series[0].volume;
+    const Volume *grid = output->whole->volume;
     const char *method = json_string_value(json_object_get(output->report, "method"));
     json_t *warnings = json_object_get(output->report, "warnings");
     for (size_t i = 0; i < json_array_size(warnings); i++)
         process_warn(json_string_value(json_array_get(warnings, i)));
-    printf("%s: %d slice%s of %d x %d by %s in %.2f s, residual %.2g\n", job->folder, grid->slices,
-           grid->slices == 1 ? "" : "s", grid->columns, grid->rows, method ? method : "?",
-           omp_get_wtime() - output->started, json_number_value(json_object_get(output->report, "residual")));
+    printf("%s: %d slice%s of %d x %d by %s in %.2f s", job->folder, grid->slices, grid->slices == 1 ? "" : "s",
+           grid->columns, grid->rows, method ? method : "?", omp_get_wtime() - output->started);
+    json_t *residual = json_object_get(output->report, "residual");
+    printf(json_is_number(residual) ? ", residual %.2g\n" : "\n", json_number_value(residual));
     const char *verdict = job->calibration_path ? output_verdict(output, &scratch) : NULL;
     if (verdict)
         puts(verdict);
@@ -65,9 +68,9 @@ static bool run_here(Reconstruction *job, const char *input, Error *error) {
     Settings settings = parameters_settings(&sampler->parameters, NULL, NULL);
     bool done = sampler_options_open(sampler, error) &&
                 (!request->calibration || calibration_read(job->calibration_path, &calibration, error)) &&
-                (scan = process_read_scan(input, NULL, error)) &&
+                (scan = process_read_scan(input, sampler_options_input(sampler), error)) &&
                 (!(request->calibration || sampler->model_path || settings_method(&settings, scan) == METHOD_COSIGN) ||
-                 sampler_options_load_model(sampler, scan->header.grid.modality, error)) &&
+                 sampler_options_load_model(sampler, scan_grid(scan)->modality, error)) &&
                 folder_check(folder_of(job), error);
     settings = parameters_settings(&sampler->parameters, sampler->model, request->calibration);
     settings.progress = process_show_progress;
@@ -93,7 +96,9 @@ static bool run_on_server(Reconstruction *job, const char *input, Error *error) 
     ScannerSetup setup = {job->server, slash ? slash + 1 : job->calibration_path, job->sampler.parameters,
                           job->deadline, job->request};
     Recording recording = {0};
-    Scan *scan = process_read_scan(input, &recording, error);
+    InputOptions options = sampler_options_input(&job->sampler);
+    options.recording = &recording;
+    Scan *scan = process_read_scan(input, options, error);
     Scanner *scanner =
         scan && folder_check(folder_of(job), error) ? scanner_play(&setup, scan, &recording, error) : NULL;
     bool done = scanner && deliver(job, scanner_output(scanner), error);

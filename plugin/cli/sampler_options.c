@@ -5,12 +5,31 @@
 
 #include "plugin/shipped.h"
 
-void sampler_options_declare(SamplerOptions *values, Option *table) {
+void sampler_options_declare_input(SamplerOptions *values, Option *table) {
     *values = (SamplerOptions){.parameters = parameters_default()};
     Parameters *parameters = &values->parameters;
-    const Option options[SAMPLER_OPTIONS] = {
+    const Option options[INPUT_OPTIONS] = {
+        {"group", "NAME", "the HDF5 group, in a file with several scans", .text = &values->group},
+        {"noise", "FILE", "MRI: the noise scan, where it is a file of its own", .text = &values->noise_path},
+        parameters_option(parameters, "centre-line"),
+        parameters_option(parameters, "axis-column"),
+        parameters_option(parameters, "pixel-size"),
+        parameters_option(parameters, "water"),
+    };
+    memcpy(table, options, sizeof options);
+}
+
+InputOptions sampler_options_input(const SamplerOptions *values) {
+    return (InputOptions){values->parameters.corrections, values->group, .noise_path = values->noise_path};
+}
+
+void sampler_options_declare(SamplerOptions *values, Option *table) {
+    sampler_options_declare_input(values, table + SAMPLER_OPTIONS - INPUT_OPTIONS);
+    Parameters *parameters = &values->parameters;
+    const Option options[SAMPLER_OPTIONS - INPUT_OPTIONS] = {
         parameters_option(parameters, "task"),
         parameters_option(parameters, "filter"),
+        parameters_option(parameters, "rings"),
         {"model", "FILE", "an ONNX model in place of the shipped one", .text = &values->model_path},
         parameters_option(parameters, "steps"),
         parameters_option(parameters, "guidance"),

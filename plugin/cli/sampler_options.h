@@ -2,11 +2,12 @@
 #pragma once
 
 #include "plugin/cli/options.h"
+#include "plugin/input/intake.h"
 #include "plugin/parameters.h"
 
 typedef struct {
     Parameters parameters;
-    const char *model_path;
+    const char *model_path, *group, *noise_path;
     int threads; /* 0 until it is given */
     bool overwrite;
 
@@ -15,10 +16,14 @@ typedef struct {
     Tasks tasks;
 } SamplerOptions;
 
-enum { SAMPLER_OPTIONS = 9 };
+enum { INPUT_OPTIONS = 6, SAMPLER_OPTIONS = 10 + INPUT_OPTIONS };
 
 /* Resets the values, and fills the first SAMPLER_OPTIONS entries of `table`. */
 void sampler_options_declare(SamplerOptions *values, Option *table);
+
+/* The same for those that say how to read a scan, which are among the sampler's. */
+void sampler_options_declare_input(SamplerOptions *values, Option *table);
+InputOptions sampler_options_input(const SamplerOptions *values);
 
 /* Sets the thread count and opens the tasks. */
 bool sampler_options_open(SamplerOptions *values, Error *error);

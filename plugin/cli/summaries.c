@@ -27,32 +27,49 @@ static void print_sampling(const Scan *scan, const char *unit) {
     printf(" a slice: %s\n", scan_is_undersampled(scan) ? "undersampled" : "fully sampled");
 }
 
-static void print_acquisition(const Scan *scan) {
-    const CtScan *ct = &scan->header.ct;
-    const MriScan *mri = &scan->header.mri;
-    if (scan->header.grid.modality == MODALITY_CT) {
-        printf("%-18s %d columns of %g mm, centre %g\n", "detector", ct->geometry.cells, ct->geometry.pitch,
-               ct->geometry.centre);
-        print_sampling(scan, "views");
-        printf(ct->photons > 0 ? "%-18s from %g photons a ray\n" : "%-18s estimated from the data\n", "noise",
-               ct->photons);
-    } else {
-        printf("%-18s %d x %d, %d coils\n", "k-space", mri->encoded[0], mri->encoded[1], mri->coils);
-        print_sampling(scan, "readouts");
-        summarise_text("noise", mri->whitener ? "from the noise scan, whitened" : "estimated from the data");
-    }
+static const char *length_unit(const Scan *scan) { return scan_grid(scan)->lacks_lengths ? "(no unit)" : "mm"; }
+
+static void print_detector(const Scan *scan) {
+    const CtScan *ct = scan_ct(scan);
+    printf("%-18s %d columns of %g %s, centre %g%s\n", "detector", ct->geometry.cells, ct->geometry.pitch,
+           length_unit(scan), ct->geometry.centre, ct->lacks_centre ? " (found from the data)" : "");
+    if (scan->channels > 1)
+        printf("%-18s %d of %g %s\n", "detector rows", scan->channels, ct->row_pitch, length_unit(scan));
+    print_sampling(scan, "views");
+    summarise_text("values",
+                   scan_grid(scan)->lacks_water ? "attenuation, since the file has no value for water" : "HU");
+    printf(ct->photons > 0 ? "%-18s from %g photons a ray\n" : "%-18s estimated from the data\n", "noise", ct->photons);
+}
+
+static void print_kspace(const Scan *scan) {
+    const MriScan *mri = scan_mri(scan);
+    const int *size = mri_space(mri)->size;
+    printf(size[2] > 1 ? "%-18s %d x %d x %d" : "%-18s %d x %d", "k-space", size[0], size[1], size[2]);
+    printf(", %d coils\n", mri->coils);
+    print_sampling(scan, "readouts");
+    summarise_text("noise", mri->whitener ? "from the noise scan, whitened" : "estimated from the data");
+}
+
+static void print_extent(const char *label, Extent extent) {
+    if (extent.high > extent.low)
+        printf("%-18s %d\n", label, extent.high - extent.low + 1);
 }
 
 void summarise_scan(const Scan *scan) {
     const Header *header = &scan->header;
-    summarise_text("modality", MODALITY_NAMES[header->grid.modality]);
-    summarise_text("trajectory", header->trajectory);
+    const Volume *grid = scan_grid(scan);
+    summarise_text("modality", MODALITY_NAMES[grid->modality]);
+    summarise_text("trajectory", header->encoding.trajectory);
     summarise_text("vendor", header->study.vendor);
     summarise_text("model", header->study.model);
     summarise_text("protocol", header->study.protocol);
-    printf("%-18s %d x %d pixels of %g x %g mm\n%-18s %d\n", "image", header->grid.columns, header->grid.rows,
-           header->grid.pixel[0], header->grid.pixel[1], "slices", scan->slice_count);
-    print_acquisition(scan);
+    printf("%-18s %d x %d pixels of %g x %g %s\n%-18s %d\n", "image", grid->columns, grid->rows, grid->pixel[0],
+           grid->pixel[1], length_unit(scan), "slices", scan_images(scan));
+    print_extent("contrasts", scan->contrasts);
+    print_extent("sets", scan->sets);
+    print_extent("phases", scan->phases);
+    print_extent("repetitions", scan->repetitions);
+    (scan_is_ct(scan) ? print_detector : print_kspace)(scan);
     for (int i = 0; i < scan->warnings.count; i++)
         summarise_text("warning", scan->warnings.texts[i]);
 }

@@ -3,5 +3,5 @@
 
 #include "plugin/input/intake.h"
 
-/* A finished scan, or NULL. The path "-" is a stream on standard input. `recording` is optional. */
-Scan *input_read(const char *path, Recording *recording, Error *error);
+/* A finished scan, or NULL. The path "-" is a stream on standard input. */
+Scan *input_read(const char *path, InputOptions options, Error *error);

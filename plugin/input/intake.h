@@ -12,8 +12,18 @@ typedef struct {
 } Recording;
 
 typedef struct {
+    Corrections corrections;
+    const char *group, *noise_path; /* optional, as are the rest */
+    Recording *recording;
+    void (*on_row)(void *context, bool is_last); /* a sign of life; the last one comes once all is read */
+    void *context;
+} InputOptions;
+
+typedef struct {
+    InputOptions options;
     Scan *scan;
-    Recording *recording; /* optional */
+    const Scan *noise; /* or NULL */
+    bool noise_only;   /* other rows are passed over */
 } Intake;
 
 bool intake_header(Intake *intake, const char *xml, size_t length, Error *error);

@@ -1,10 +1,10 @@
 #include "plugin/input/mrd_file.h"
 
-#include <hdf5.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "plugin/input/tomography.h"
 #include "recon/files.h"
 #include "recon/vectors.h"
 
@@ -14,13 +14,6 @@ typedef struct {
     ISMRMRD_AcquisitionHeader head;
     hvl_t traj, data;
 } Row;
-
-static void release(const hid_t *id) {
-    if (*id >= 0)
-        H5Idec_ref(*id);
-}
-
-#define OWNED __attribute__((cleanup(release))) hid_t
 
 typedef struct {
     const char *name;
@@ -186,16 +179,18 @@ static herr_t note_group(hid_t file, const char *name, const H5L_info_t *link, v
     return 0;
 }
 
-static bool find_group(hid_t file, Groups *groups, Error *error) {
-    *groups = (Groups){"dataset", 0};
+static bool find_group(hid_t file, const char *wanted, Groups *groups, Error *error) {
+    snprintf(groups->name, sizeof groups->name, "%s", wanted ? wanted : "dataset");
     if (is_scan(file, groups->name))
         return true;
-    H5Literate(file, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, note_group, groups);
+    if (wanted)
+        return FAIL(error, "the file has no scan in the group '%.80s'", wanted);
+    H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, note_group, groups);
     if (groups->count > 1)
-        return FAIL(error, "the file holds %d scans, and none is in the group 'dataset'", groups->count);
-    if (!groups->count && H5Lexists(file, "exchange", H5P_DEFAULT) > 0)
-        return FAIL(error, "Data Exchange files are not supported");
-    return groups->count || FAIL(error, "it is HDF5 but not ISMRMRD: no group has an 'xml' header");
+        return FAIL(error, "the file holds %d scans, the first in '%s'; choose one with --group", groups->count,
+                    groups->name);
+    return groups->count ||
+           FAIL(error, "it is HDF5 but not ISMRMRD, Data Exchange or NXtomo: no group has an 'xml' header");
 }
 
 static bool read_file(const char *path, Intake *intake, Error *error) {
@@ -207,8 +202,11 @@ static bool read_file(const char *path, Intake *intake, Error *error) {
     OWNED file = H5Fopen(path, H5F_ACC_RDONLY, access);
     if (file < 0)
         return FAIL(error, H5Fis_hdf5(path) > 0 ? "the HDF5 file is truncated or damaged" : "it is not an HDF5 file");
-    Groups groups;
-    if (!find_group(file, &groups, error))
+    Groups groups = {0};
+    bool is_tomography, read = tomography_read(file, intake, &is_tomography, error);
+    if (is_tomography)
+        return read;
+    if (!find_group(file, intake->options.group, &groups, error))
         return false;
     OWNED group = H5Gopen2(file, groups.name, H5P_DEFAULT);
     return read_header(group, bytes, intake, error) && read_rows(group, bytes, intake, error);

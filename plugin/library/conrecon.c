@@ -119,14 +119,23 @@ static void give_image(void *context, const Picture *picture) {
     const conrecon_session *session = context;
     const Series *series = &picture->series;
     const Volume *grid = series->volume;
-    conrecon_image image = {series->number,        picture->slice->number,
-                            grid->columns,         grid->rows,
-                            picture->pixels,       {grid->pixel[0], grid->pixel[1]},
-                            grid->thickness,       .learned = series->kind != SERIES_CLASSICAL,
-                            series->description,   series->certificate,
-                            &picture->slice->first};
+    conrecon_image image = {series->number,
+                            picture->slice->number,
+                            grid->columns,
+                            grid->rows,
+                            picture->pixels,
+                            {grid->pixel[0], grid->pixel[1]},
+                            grid->thickness,
+                            .learned = series_is_learned(series),
+                            series->description,
+                            series->certificate,
+                            &picture->slice->first,
+                            picture->plane,
+                            scan_planes(picture->scan)};
+    picture_position(picture, image.position_mm);
+    if (grid->lacks_lengths)
+        image.spacing_mm[0] = image.spacing_mm[1] = image.thickness_mm = 0;
     for (int axis = 0; axis < 3; axis++) {
-        image.position_mm[axis] = picture->slice->first.position[axis];
         image.read_dir[axis] = picture->slice->frame.across[axis];
         image.phase_dir[axis] = picture->slice->frame.down[axis];
     }

@@ -84,18 +84,20 @@ CONRECON_API void conrecon_calibration_free(conrecon_calibration *calibration);
 
 /* One slice of a series. Later versions may add fields at the end of this and of conrecon_decision. */
 typedef struct {
-    int series; /* 1 direct, 2 the method's image, 3 the standard deviation of its samples */
-    int slice;  /* idx.slice */
+    int series; /* 1 direct, 2 the method's image, 3 the standard deviation of its samples, 4 phase; plus 10 for each
+                   later contrast, and 1000 for each later set */
+    int slice;  /* idx.slice; with a parallel beam of several rows, idx.slice * rows + row */
     int columns, rows;
     const float *pixels;              /* [rows][columns], in HU or in the receiver's units */
-    double spacing_mm[2];             /* between columns, and between rows */
+    double spacing_mm[2];             /* between columns, and between rows; 0 for a scan with no lengths */
     double thickness_mm;              /* 0 where the header has none */
-    double position_mm[3];            /* as in the slice's readouts */
+    double position_mm[3];            /* as in the slice's readouts, and moved to the plane */
     double read_dir[3], phase_dir[3]; /* where the column and the row index grow */
     int learned;                      /* a learned prior shaped it */
     const char *description;
     const char *certificate; /* a sentence, or NULL */
     const void *first_head;  /* the ISMRMRD header of the slice's first readout, with its counters and time stamps */
+    int plane, planes;       /* of a 3D or cone-beam volume; otherwise 0 and 1 */
 } conrecon_image;
 
 typedef enum { CONRECON_CONTINUE, CONRECON_STOP, CONRECON_COMPLETE } conrecon_verdict;
@@ -111,7 +113,7 @@ typedef struct {
     int rounds_left;         /* 0 after a stop; at the start, 0 means that the whole protocol is due */
     const int *ends;         /* [rounds_left]: what `acquired` will be after each round */
     const int *steps;        /* [total - acquired]: kspace_encode_step_1, in the order of acquisition */
-    const double *positions; /* the same as view angles in radians, or as rows of k-space */
+    const double *positions; /* the same as angles of views or spokes in radians, or as rows of k-space */
 } conrecon_decision;
 
 /* Callbacks come one at a time, from the session's own threads. What they get is valid until they return. Of the

@@ -1,12 +1,13 @@
 # libconrecon. Both forms come from one object in which every symbol but conrecon_* is local, so that ours cannot meet
 # a host's.
+find_program(GNU_LD NAMES ld.bfd ld REQUIRED)
 add_library(conrecon_api OBJECT plugin/library/conrecon.c)
 target_link_libraries(conrecon_api PRIVATE conrecon_plugin)
 set(parts conrecon_plugin conrecon_ct conrecon_mri conrecon_calibration conrecon_dicom conrecon_recon)
 list(TRANSFORM parts REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE archives)
 target_compile_options(conrecon_dicom PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 add_custom_command(OUTPUT libconrecon.o DEPENDS conrecon_api $<TARGET_OBJECTS:conrecon_api> ${parts}
-                   COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o libconrecon.o $<TARGET_OBJECTS:conrecon_api>
+                   COMMAND ${GNU_LD} -r --force-group-allocation -o libconrecon.o $<TARGET_OBJECTS:conrecon_api>
                            ${archives}
                    COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=conrecon_* libconrecon.o VERBATIM)
 add_custom_target(conrecon_object DEPENDS libconrecon.o)

@@ -49,6 +49,10 @@ static void on_round(void *context, const RoundReport *report) {
 }
 static void on_progress(void *context) { channel_touch(&((Connection *)context)->replies.channel); }
 
+static bool find_noise(void *context, Scan *scan) {
+    return noise_store_lend(&((Connection *)context)->server->noise, scan);
+}
+
 static void drop_scan(Connection *self) {
     live_free(self->live);
     calibration_close(&self->calibration);
@@ -79,7 +83,8 @@ static bool start_scan(Connection *self, Error *error) {
                        on_picture,
                        on_round,
                        on_progress,
-                       self};
+                       self,
+                       find_noise};
     return (!wanted->calibration || load_calibration(self, wanted->calibration, error)) &&
            (self->live = live_start(&setup, self->xml, self->xml_length, error));
 }
@@ -171,8 +176,8 @@ static void note_facts(Connection *self) {
     const Scan *scan = self->live ? live_scan(self->live) : NULL;
     if (scan)
         self->facts = arena_print(&self->arena, " modality=%s matrix=%dx%d slices=%d readouts=%zu",
-                                  MODALITY_NAMES[scan->header.grid.modality], scan->header.grid.columns,
-                                  scan->header.grid.rows, scan->slice_count, scan->rows);
+                                  MODALITY_NAMES[scan_grid(scan)->modality], scan_grid(scan)->columns,
+                                  scan_grid(scan)->rows, scan_images(scan), scan->rows);
 }
 
 static void fail(Connection *self, const Error *error) {
@@ -236,7 +241,8 @@ static bool conclude(Connection *self, Error *error) {
         return FAIL(error, self->has_images ? "only images came, and conrecon takes raw readouts" : "no readouts came");
     note_facts(self);
     const Scan *scan = live_scan(self->live);
-    if (!scan->slice_count && scan->noise_rows) { /* scanners send one ahead of a study */
+    noise_store_keep(&self->server->noise, scan);
+    if (!scan->slice_count && scan->noise.count && !scan->noise.is_borrowed) { /* scanners send one ahead of a study */
         replies_say(&self->replies, "INFO", "a noise scan has no image");
         return true;
     }

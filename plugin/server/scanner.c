@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "plugin/stacks.h"
 #include "plugin/tally.h"
 #include "plugin/wire/address.h"
 #include "plugin/wire/feedback.h"
@@ -24,8 +25,8 @@ struct Scanner {
     Error cause; /* of the last two */
 
     Certification record; /* its arena, the server's schedule and its decisions */
-    Volume volumes[MAX_SERIES];
-    bool *received; /* [MAX_SERIES][slices] */
+    Volume volumes[SERIES_OF_ANY];
+    bool *received; /* [SERIES_OF_ANY][images] */
     Session *fallback;
     Output output;
 };
@@ -47,6 +48,8 @@ static bool send_setup(Scanner *self) {
             value = option->choices ? json_string(option->choices[*option->integer]) : json_integer(*option->integer);
         if (option->number && *option->number != *standard[i].number)
             value = json_real(*option->number);
+        if (option->flag && *option->flag)
+            value = json_true();
         if (value)
             json_object_set_new(values, option->name, value);
     }
@@ -85,27 +88,39 @@ static bool take_round(Scanner *self, const char *payload, size_t size) {
     return true;
 }
 
+static const Slice *slice_of(const Scan *scan, const ISMRMRD_ImageHeader *head) {
+    for (const Slice *slice = scan->slices; slice < scan->slices + scan->slice_count; slice++) {
+        const ISMRMRD_EncodingCounters *idx = &slice->first.idx;
+        if (slice->number == head->user_int[0] && idx->contrast == head->contrast && idx->set == head->set &&
+            idx->phase == head->phase && idx->repetition == head->repetition)
+            return slice;
+    }
+    return NULL;
+}
+
 static bool take_image(Scanner *self) {
     const Scan *scan = self->scan;
     Series series;
     const void *pixels;
-    if (!image_parse(&self->message, &scan->header.grid, &self->record.arena, &series, &pixels, &self->cause))
+    if (!image_parse(&self->message, scan_grid(scan), &self->record.arena, &series, &pixels, &self->cause))
         return false;
-    int index = series.number - 1;
-    if (index < 0 || index >= MAX_SERIES)
+    const Slice *slice = slice_of(scan, &self->message.head.image);
+    int kind = series.number % 10 - 1, plane = self->message.head.image.user_int[1];
+    if (kind < 0 || kind >= SERIES_OF_ANY || !slice || plane < 0 || plane >= scan_planes(scan))
         return true;
-    Volume *volume = &self->volumes[index];
-    if (!volume->values && (*volume = scan_new_volume(scan, &self->record.arena), self->record.arena.failed))
+    Arena *arena = &self->record.arena;
+    Volume *volume = &self->volumes[kind];
+    if (!volume->values) {
+        *volume = scan_new_volume(scan, arena);
+        series.volume = volume;
+        self->output.whole[kind] = stack_whole_series(scan, slice, series, arena);
+    }
+    if (arena->failed)
         return OUT_OF_MEMORY(&self->cause);
-    series.volume = volume;
-    self->output.series[index] = series;
-    self->output.series_count = MAX(self->output.series_count, series.number);
-    for (int slice = 0; slice < scan->slice_count; slice++)
-        if (scan->slices[slice].number == self->message.head.image.slice) {
-            memcpy(volume_slice(volume, slice), pixels, volume_slice_size(volume) * sizeof(float));
-            self->received[index * scan->slice_count + slice] =
-                vector_is_finite(volume_slice(volume, slice), volume_slice_size(volume));
-        }
+    int image = (int)(slice - scan->slices) * scan_planes(scan) + plane;
+    memcpy(volume_slice(volume, image), pixels, volume_slice_size(volume) * sizeof(float));
+    self->received[kind * scan_images(scan) + image] =
+        vector_is_finite(volume_slice(volume, image), volume_slice_size(volume));
     return true;
 }
 
@@ -137,7 +152,7 @@ static int round_of(const Scanner *self, const Acquisition *row) {
     const ISMRMRD_AcquisitionHeader *head = &row->head;
     if (!schedule->count || !scan_is_imaging_row(self->scan, head))
         return 0;
-    Readout readout = {.step = head->idx.kspace_encode_step_1, .angle = head->user_float[0]};
+    Readout readout = scan_locate(self->scan, row);
     int rank = rounds_rank(self->scan, schedule, &readout), round = 0;
     while (round < schedule->rounds && (rank < 0 || rank >= schedule->ends[round]))
         round++;
@@ -211,14 +226,14 @@ static bool complete_alone(Scanner *self, double started, Error *error) {
 
 static bool assemble(Scanner *self, double started, Error *error) {
     Output *output = &self->output;
-    bool whole = json_is_object(output->report) && output->series_count;
-    for (int i = 0; i < output->series_count * self->scan->slice_count; i++)
-        whole &= self->received[i];
+    bool whole = json_is_object(output->report) && output->whole->volume;
+    for (int i = 0; i < SERIES_OF_ANY * scan_images(self->scan); i++)
+        whole &= self->received[i] || !output->whole[i / scan_images(self->scan)].volume;
     output->started = started;
     output->goal = self->setup->request.goal;
     output->rounds = self->record.rounds;
     output->round_count = self->record.round_count;
-    return whole ? output_complete(output, &self->scan->header.study, error)
+    return whole ? output_complete(output, self->scan, error)
                  : FAIL(error, "the server closed without its images and report; is it conrecon?");
 }
 
@@ -226,7 +241,7 @@ static bool run(Scanner *self, Error *error) {
     double started = omp_get_wtime();
     if (!certification_check_full(self->scan, error))
         return false;
-    if (!(self->received = NEW(&self->record.arena, bool, (size_t)MAX_SERIES * self->scan->slice_count)))
+    if (!(self->received = NEW(&self->record.arena, bool, (size_t)SERIES_OF_ANY *scan_images(self->scan))))
         return OUT_OF_MEMORY(error);
     int socket = address_connect(self->setup->address, error);
     if (socket < 0)

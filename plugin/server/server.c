@@ -63,7 +63,7 @@ static bool open_output(Server *server, Error *error) {
 
 bool server_run(const ServerSettings *settings, int listener, int stop, Error *error) {
     SCRATCH(scratch);
-    Server server = {.settings = settings};
+    Server server = {settings, .noise.lock = PTHREAD_MUTEX_INITIALIZER};
     int count = settings->max_connections + REFUSING;
     Slot *slots = NEW(&scratch, Slot, count);
     bool ready = (slots || OUT_OF_MEMORY(error)) && (!settings->output || open_output(&server, error));
@@ -82,5 +82,6 @@ bool server_run(const ServerSettings *settings, int listener, int stop, Error *e
         collect(slots, count, true);
     }
     outbox_stop(server.outbox);
+    noise_store_close(&server.noise);
     return ready;
 }

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "plugin/server/noise_store.h"
 #include "plugin/server/outbox.h"
 #include "plugin/shipped.h"
 
@@ -24,6 +25,7 @@ typedef struct {
 typedef struct {
     const ServerSettings *settings;
     Outbox *outbox;
+    NoiseStore noise;
     atomic_bool stopping;
     atomic_int connections, scans;
 } Server;

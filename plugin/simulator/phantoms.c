@@ -81,7 +81,7 @@ bool phantom_render(Phantom phantom, Modality modality, int size, int slices, do
                        {pixel, pixel},
                        gap * FIELD_OF_VIEW_MM / 2,
                        NEW(arena, Frame, slices),
-                       NEW(arena, float, (size_t)slices *size *size)};
+                       .values = NEW(arena, float, (size_t)slices *size *size)};
     if (arena->failed)
         return false;
 #pragma omp parallel for

@@ -4,10 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "plugin/placement.h"
+#include "plugin/stacks.h"
 #include "plugin/xml.h"
 #include "recon/vectors.h"
 
-static const char *const KIND_NAMES[] = {"CLASSICAL", "LEARNED", "STD_DEV"};
+static const char *const KIND_NAMES[] = {"CLASSICAL", "LEARNED", "STD_DEV", "PHASE"};
 
 /* What is shown is slope * stored, and is `gain` times what DICOM holds. */
 typedef struct {
@@ -23,7 +25,9 @@ static Scale choose_scale(const Picture *picture, size_t size, ImageFormat *form
         peak = MAX(peak, fabsf(picture->pixels[i]));
     if (peak == 0)
         return (Scale){*gain ? *gain : 1, 1};
-    if (scan_is_ct(picture->scan))
+    if (picture->series.kind == SERIES_PHASE)
+        return (Scale){1, power_of_two_above(M_PI / top)};
+    if (volume_is_in_hu(picture->series.volume))
         return (Scale){1, picture->series.kind == SERIES_SPREAD ? power_of_two_above(peak / top)
                                                                 : fmax(1, power_of_two_above(peak / INT16_MAX))};
     *gain = *gain ? *gain : 1 / power_of_two_above(2 * peak / top);
@@ -50,7 +54,7 @@ static void put_number(xmlNode *root, const char *name, double value) {
         add_number(put(root, name, NULL), value);
 }
 
-static void put_round(xmlNode *root, const RoundReport *report, bool is_ct) {
+static void put_round(xmlNode *root, const RoundReport *report, bool has_angles) {
     put_number(root, "conrecon_round", report->number);
     put(root, "conrecon_decision", DECISION_NAMES[report->decision]);
     put_number(root, "conrecon_fraction", (double)report->acquired / report->total);
@@ -58,7 +62,7 @@ static void put_round(xmlNode *root, const RoundReport *report, bool is_ct) {
     put_number(root, "conrecon_bound", report->bound);
     int count = round_next_count(report);
     xmlNode *steps = count ? put(root, "conrecon_next_steps", NULL) : NULL;
-    xmlNode *angles = count && is_ct ? put(root, "conrecon_next_angles", NULL) : NULL;
+    xmlNode *angles = count && has_angles ? put(root, "conrecon_next_angles", NULL) : NULL;
     for (int i = 0; i < count; i++) {
         add_number(steps, report->steps[i]);
         if (angles)
@@ -86,18 +90,19 @@ static void put_display(xmlNode *root, const Picture *picture, Scale scale, bool
 static void put_origin(xmlNode *root, const Picture *picture, Arena *arena) {
     const Series *series = &picture->series;
     xmlNode *role = put(root, "DataRole", "Image"), *history = put(root, "ImageProcessingHistory", "CONRECON");
-    if (scan_is_ct(picture->scan) || series->kind == SERIES_SPREAD)
+    if (volume_is_in_hu(series->volume) || series->kind >= SERIES_SPREAD)
         xmlNewTextChild(role, NULL, BAD_CAST "value", BAD_CAST "Quantitative");
-    xmlNode *type = series->kind == SERIES_CLASSICAL ? NULL : put(root, "ImageType", NULL);
-    for (SeriesKind kind = SERIES_LEARNED; kind <= series->kind; kind++) {
+    xmlNode *type = series_is_learned(series) ? put(root, "ImageType", NULL) : NULL;
+    for (SeriesKind kind = SERIES_LEARNED; type && kind <= series->kind; kind++) {
         xmlNewTextChild(type, NULL, BAD_CAST "value", BAD_CAST KIND_NAMES[kind]);
         xmlNewTextChild(history, NULL, BAD_CAST "value", BAD_CAST KIND_NAMES[kind]);
     }
     put(root, "SeriesDescription", series->description);
-    put(root, "SequenceDescriptionAdditional", series->kind == SERIES_CLASSICAL ? "conrecon" : "conrecon_learned");
+    put(root, "SequenceDescriptionAdditional", series_is_learned(series) ? "conrecon_learned" : "conrecon");
     put(root, "ImageComments",
         series->certificate ? arena_print(arena, "%s %s", series_notice(series), series->certificate)
                             : series_notice(series));
+    put_number(root, "EchoTime", series->echo_ms > 0 ? series->echo_ms : NAN);
     put(root, "conrecon_kind", KIND_NAMES[series->kind]);
     put(root, "conrecon_derivation", series->derivation);
     if (series->certificate)
@@ -123,19 +128,21 @@ static ISMRMRD_ImageHeader describe(const Picture *picture, bool integers, int a
                                 .repetition = first->idx.repetition,
                                 .set = first->idx.set,
                                 .acquisition_time_stamp = first->acquisition_time_stamp,
-                                .image_type = ISMRMRD_IMTYPE_MAGNITUDE,
-                                .image_index = picture->series.number == ROUND_SERIES ? picture->round->number
-                                                                                      : first->idx.slice + 1,
+                                .image_type = picture->series.kind == SERIES_PHASE ? ISMRMRD_IMTYPE_PHASE
+                                                                                   : ISMRMRD_IMTYPE_MAGNITUDE,
+                                .image_index = picture->series.number == ROUND_SERIES
+                                                   ? picture->round->number
+                                                   : stack_image_index(picture->scan, picture->slice, picture->plane),
                                 .image_series_index = picture->series.number,
+                                .user_int = {picture->slice->number, picture->plane},
                                 .attribute_string_len = attribute_length};
-    double handedness = 0; /* the scanner's own, which a scanner sorts by */
-    for (int axis = 0; axis < 3; axis++)
-        handedness += frame->normal[axis] * first->slice_dir[axis];
+    double position[3], handedness = placement_is_reversed(picture->slice) ? -1 : 1; /* a scanner sorts by its own */
+    picture_position(picture, position);
     for (int axis = 0; axis < 3; axis++) {
-        head.position[axis] = first->position[axis];
+        head.position[axis] = (float)position[axis];
         head.read_dir[axis] = (float)frame->across[axis];
         head.phase_dir[axis] = (float)frame->down[axis];
-        head.slice_dir[axis] = (float)(handedness < 0 ? -frame->normal[axis] : frame->normal[axis]);
+        head.slice_dir[axis] = (float)(handedness * frame->normal[axis]);
         head.patient_table_position[axis] = first->patient_table_position[axis];
         head.physiology_time_stamp[axis] = first->physiology_time_stamp[axis];
     }
@@ -156,7 +163,7 @@ bool image_send(Channel *channel, const Picture *picture, ImageFormat *format) {
     put_origin(root, picture, &scratch);
     put_display(root, picture, scale, format->integers);
     if (picture->round)
-        put_round(root, picture->round, scan_is_ct(picture->scan));
+        put_round(root, picture->round, scan_has_angles(picture->scan));
     xmlChar *attributes = NULL;
     int length = 0;
     xmlDocDumpMemory(document, &attributes, &length);
@@ -192,7 +199,7 @@ bool image_parse(const Message *message, const Volume *grid, Arena *arena, Serie
                        attribute(&xml, root, "conrecon_derivation"),
                        .certificate = attribute(&xml, root, "conrecon_certificate")};
     xml_close(&xml);
-    while (kind && series->kind < SERIES_SPREAD && strcmp(kind, KIND_NAMES[series->kind]) != 0)
+    while (kind && series->kind < SERIES_PHASE && strcmp(kind, KIND_NAMES[series->kind]) != 0)
         series->kind++;
     *pixels = message->body + length;
     return (kind && series->description && series->derivation && head->data_type == ISMRMRD_FLOAT &&

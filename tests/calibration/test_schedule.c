@@ -32,11 +32,11 @@ TEST(every_line_and_view_comes_once_and_the_centre_first) {
         double accelerations[MAX_ROUNDS];
         Schedule schedule;
         Error error;
-        assert_true(schedule_lines(&schedule, count, 5, accelerations, schedule_parse("fine", accelerations, &error),
-                                   &scratch, &error));
+        assert_true(schedule_lines(&schedule, (LineRange){count, 5, 0, count - 1}, accelerations,
+                                   schedule_parse("fine", accelerations, &error), &scratch, &error));
         check_permutation(&schedule, 5);
         for (int line = count / 2 - 4; line < count / 2 + 4; line++)
-            assert_in_range(schedule_rank(&schedule, MODALITY_MRI, line, 0), 0, schedule.ends[0] - 1);
+            assert_in_range(schedule_rank(&schedule, false, line, 0), 0, schedule.ends[0] - 1);
         schedule = of_views(count, "fine", &scratch);
         check_permutation(&schedule, 0);
     }
@@ -51,8 +51,8 @@ TEST(doubling_rounds_of_views_are_evenly_spaced) {
         for (int i = 0; i < schedule.ends[round]; i++)
             assert_int_equal(schedule.steps[i] % (16 >> round), 0);
     }
-    assert_int_equal(schedule_rank(&schedule, MODALITY_CT, schedule.positions[30] - 2 * M_PI, 0), 30);
-    assert_int_equal(schedule_rank(&schedule, MODALITY_CT, schedule.positions[30] + 0.003, 0), -1);
+    assert_int_equal(schedule_rank(&schedule, true, schedule.positions[30] - 2 * M_PI, 0), 30);
+    assert_int_equal(schedule_rank(&schedule, true, schedule.positions[30] + 0.003, 0), -1);
 }
 
 TEST(a_schedule_must_fall) {

@@ -3,7 +3,7 @@
 #include "mri/sense.h"
 
 static Lines every_other_line(int coils, int samples, int total, Arena *arena) {
-    Lines lines = {coils, (total + 1) / 2, samples, total, NEW(arena, int, total), NULL, 1};
+    Lines lines = {coils, (total + 1) / 2, samples, total, 1, .positions = NEW(arena, int, total)};
     for (int line = 0; line < lines.count; line++)
         lines.positions[line] = 2 * line;
     lines.values = NEW(arena, Complex, (size_t)coils * lines.count * samples);

@@ -23,7 +23,7 @@ TEST(a_step_shrinks_by_the_known_amount) {
     for (int channels = 1; channels <= 2; channels++) {
         SCRATCH(scratch);
         size_t size = (size_t)SIDE * SIDE * channels;
-        Operator op = {&IDENTITY, SIDE, SIDE, channels, size, false};
+        Operator op = {&IDENTITY, SIDE, SIDE, channels, size, .planes = 1};
         float *data = NEW(&scratch, float, size), *image = NEW(&scratch, float, size);
         for (size_t i = 0; i < size; i++)
             data[i] = (channels == 1 ? i % SIDE : i / 2 / SIDE) < WIDTH ? 0 : 1 / sqrtf((float)channels);

@@ -59,7 +59,8 @@ ALWAYS_INLINE void look(const ConeOptics *optics, const ConeView *view, int colu
         Floats nearness = optics->source * (optics->is_arc ? per_distance : per_depth);
         per_mm *= optics->per_cell;
         simd_store(sights->weight + first,
-                   inside * (fdk ? nearness * nearness : per_mm * (optics->pixel[0] * optics->pixel[1])));
+                   inside * (fdk ? nearness * nearness * (source * detector / (optics->source * optics->detector))
+                                 : per_mm * (optics->pixel[0] * optics->pixel[1])));
         if (fdk)
             continue;
         Floats wide = optics->pixel[0] * magnitude(side * view->sine + depth * view->cosine),

@@ -16,8 +16,9 @@ static const double TV_WEIGHT =
 static const double TRAINED_DENSE[2] = {0.5, 3.2};
 static const double MOST_SHARPENING = 1.5, TOLERABLE_NOISE_HU = 25, FBP_NOISE_GAIN = 0.62;
 static const double CONE_ERROR = 2.5 * OPERATOR_ERROR; /* its voxels are boxes along the axis too */
-static const double WRONG_GEOMETRY = 0.15;             /* the residual of a full cone-beam scan */
-static const double WORTH_ENCLOSING = 1.5;             /* in area, for the residual of a direct volume alone */
+static const double EDGE_ERROR = 1;        /* over the voxels across: a coarse grid cannot hold sharp edges */
+static const double WRONG_GEOMETRY = 0.15; /* the residual of a full cone-beam scan */
+static const double WORTH_ENCLOSING = 1.5; /* in area, for the residual of a direct volume alone */
 
 typedef struct {
     Problem problem;
@@ -115,6 +116,16 @@ static double dense_tissue(double mu, const float *attenuation, size_t pixels, f
     return dense > 1e-9 ? dense : 1;
 }
 
+/* The same, unless that is metal or bone in a body of something else. `work` is as dense_tissue left it. */
+static double typical_edge(double mu, double dense, size_t pixels, float *work) {
+    size_t count = (pixels + 6) / 7, filled = 0;
+    float least = fmaxf(0.25F * vector_quantile(work, count, 0.9), (float)(0.03 * dense * mu));
+    for (size_t i = 0; i < count; i++)
+        if (work[i] > least)
+            work[filled++] = work[i];
+    return filled ? fmin(dense, 2 * vector_quantile(work, filled, 0.5) / mu) : dense;
+}
+
 /* Water's value in the operator's units: WATER, unless that puts the object far outside what the networks saw. */
 static double water_value(double dense) {
     bool familiar = dense > TRAINED_DENSE[0] / 4 && dense < 2 * TRAINED_DENSE[1];
@@ -170,8 +181,9 @@ static bool set_measurements(const Build *build, double scale) {
         real += !is_filler[i];
     }
     real = is_filler ? MAX(real, 1) : size;
-    double floor = (build->scan->is_cone ? CONE_ERROR : OPERATOR_ERROR) * scale * vector_norm(data, size) /
-                       sqrt((double)real) +
+    double floor = (build->scan->is_cone ? fmax(CONE_ERROR, EDGE_ERROR / MAX(build->grid.columns, build->grid.rows))
+                                         : OPERATOR_ERROR) *
+                       scale * vector_norm(data, size) / sqrt((double)real) +
                    1e-6,
            total = 0;
     for (size_t i = 0; variance && i < size; i++) {
@@ -348,7 +360,7 @@ static bool build_problem(Build *build, Readouts readouts) {
     vector_scale(image, (float)(water / mu), pixels);
     problem->pixel_scale = (scan->mu_water > 0 ? 1000 : mu) / water;
     problem->density = (float)build->views_a_turn / (float)MAX(grid->columns, grid->rows);
-    problem->tv_weight = (float)(TV_WEIGHT / (dense * water));
+    problem->tv_weight = (float)(TV_WEIGHT / (typical_edge(mu, dense, pixels, work) * water));
     problem->to_pixels = to_pixels;
     problem->adopt = adopt;
     to_pixels(problem, image, problem->direct);

@@ -8,14 +8,15 @@
 #include "recon/random.h"
 #include "recon/vectors.h"
 
-static const float REACH = 0.01F;     /* how far the TV term moves a pixel in one iteration */
 static const float DATA_SHARE = 0.6F; /* of the step that convergence allows; the TV term has the rest */
-static const double TOLERANCE = 2e-4; /* on the relative change over CHECK_INTERVAL iterations */
+static const double TOLERANCE = 5e-4; /* on the relative change over CHECK_INTERVAL iterations */
+enum { VOLUME_ITERATIONS = 50 };      /* its error is then within a few percent of the last, and each one is dear */
 enum { CHECK_INTERVAL = 10, POWER_ITERATIONS = 10 };
 
 typedef struct {
     Operator *op;
     Measurements measured;
+    float reach; /* how far the TV term moves a pixel in one iteration */
     float step, dual_step;
     float *image, *extrapolated, *gradient; /* images */
     float *across, *down, *deep;            /* the TV term's dual, an image each; the last only for a volume */
@@ -60,7 +61,7 @@ static inline void update_edge_row(const Tv *tv, int row, int channels, bool vol
     const float *here = tv->extrapolated + start, *below = (row + 1) % op->rows ? here + width : here;
     const float *behind = row + op->rows < op->planes * op->rows ? here + (size_t)op->rows * width : here;
     float *across = tv->across + start, *down = tv->down + start, *deep = volume ? tv->deep + start : NULL;
-    float gain = (1 - DATA_SHARE) / ((8 + 4 * op->plane_weight * op->plane_weight) * REACH);
+    float gain = (1 - DATA_SHARE) / ((8 + 4 * op->plane_weight * op->plane_weight) * tv->reach);
     for (int i = 0; i < width - channels; i++)
         across[i] += gain * (here[i + channels] - here[i]);
     for (int i = 0; i < width; i++)
@@ -86,16 +87,16 @@ static void update_image_row(const Tv *tv, int row) {
     size_t start = (size_t)row * width;
     const float *across = tv->across + start, *down = tv->down + start;
     float *image = tv->image + start, *moved = tv->gradient + start, *extrapolated = tv->extrapolated + start;
-    float lowest = tv->op->nonnegative ? 0 : -INFINITY, step = tv->step;
+    float lowest = tv->op->nonnegative ? 0 : -INFINITY, step = tv->step, reach = tv->reach;
     for (int i = 0; i < width; i++)
-        moved[i] = image[i] - step * moved[i] + REACH * (across[i] + down[i]);
-    vector_add_scaled(moved + channels, moved + channels, -REACH, across, width - channels);
+        moved[i] = image[i] - step * moved[i] + reach * (across[i] + down[i]);
+    vector_add_scaled(moved + channels, moved + channels, -reach, across, width - channels);
     if (row % tv->op->rows > 0)
-        vector_add_scaled(moved, moved, -REACH, down - width, width);
+        vector_add_scaled(moved, moved, -reach, down - width, width);
     if (tv->deep)
-        vector_add_scaled(moved, moved, REACH * tv->op->plane_weight, tv->deep + start, width);
+        vector_add_scaled(moved, moved, reach * tv->op->plane_weight, tv->deep + start, width);
     if (tv->deep && row >= tv->op->rows)
-        vector_add_scaled(moved, moved, -REACH * tv->op->plane_weight, tv->deep + start - (size_t)tv->op->rows * width,
+        vector_add_scaled(moved, moved, -reach * tv->op->plane_weight, tv->deep + start - (size_t)tv->op->rows * width,
                           width);
     for (int i = 0; i < width; i++) {
         float value = MAX(moved[i], lowest);
@@ -124,11 +125,20 @@ static void iterate(const Tv *tv) {
     }
 }
 
+/* Dense rays leave little for the TV term to fill, and their dual settles sooner under short steps. */
+static float choose_reach(const Problem *problem) {
+    return problem->op->nonnegative ? CLAMP(0.0012F / problem->density, 0.002F, 0.01F) : 0.01F;
+}
+
 int tv_reconstruct(const Problem *problem, float *image) {
     SCRATCH(scratch);
     Operator *op = problem->op;
     size_t size = operator_image_size(op);
-    Tv tv = {.op = op, .measured = problem->measured, .step = REACH / problem->tv_weight, .image = image};
+    Tv tv = {.op = op,
+             .measured = problem->measured,
+             .reach = choose_reach(problem),
+             .step = choose_reach(problem) / problem->tv_weight,
+             .image = image};
     tv.extrapolated = NEW(&scratch, float, size);
     tv.gradient = NEW(&scratch, float, size);
     tv.across = NEW(&scratch, float, size);
@@ -152,7 +162,8 @@ int tv_reconstruct(const Problem *problem, float *image) {
         memcpy(checked, image, size * sizeof *image);
         for (int i = 0; i < CHECK_INTERVAL; i++, iterations++)
             iterate(&tv);
-    } while (iterations < TV_MAX_ITERATIONS && !is_cancelled(problem->cancelled) &&
+    } while (iterations < (op->planes > 1 ? VOLUME_ITERATIONS : TV_MAX_ITERATIONS) &&
+             !is_cancelled(problem->cancelled) &&
              vector_distance(image, checked, size) > TOLERANCE * vector_norm(image, size));
     return iterations;
 }

@@ -89,18 +89,20 @@ def ct_truth(matrix=(64, 64), pixel=(2, 2), discs=BODY):
     return 1000 * (render(discs, matrix, pixel, (np.array(matrix) - 1) / 2) - 1)
 
 
-def ct_scan(views=16, beam="parallel", matrix=(64, 64), pixel=(2, 2), discs=BODY, slices=1, angles=None, photons=0):
+def ct_scan(
+    views=16, beam="parallel", matrix=(64, 64), pixel=(2, 2), discs=BODY, slices=1, angles=None, photons=0, source=250
+):
     """Exact chords of discs, averaged over each detector cell."""
     if angles is None:
         angles = np.arange(views) * (np.pi if beam == "parallel" else 2 * np.pi) / views
     magnification, cells = 1 if beam == "parallel" else 2, round(150 / min(pixel))
     values = {"detector_pitch_mm": min(pixel) * magnification, "detector_center": cells / 2 - 0.25}
-    values |= {"mu_water_per_mm": MU_WATER, "source_to_isocenter_mm": 250, "source_to_detector_mm": 500}
+    values |= {"mu_water_per_mm": MU_WATER, "source_to_isocenter_mm": source, "source_to_detector_mm": 2 * source}
     s = ((np.arange(4 * cells) - 1.5) / 4 - values["detector_center"]) * values["detector_pitch_mm"]
-    tilt = s / 500 if beam == "fan-arc" else np.arctan(s / 500)
+    tilt = s / (2 * source) if beam == "fan-arc" else np.arctan(s / (2 * source))
     cos, sin, sinogram = np.cos(angles)[:, None], np.sin(angles)[:, None], 0
     for value, x, y, radius in discs:
-        side, depth = x * cos + y * sin, 250 - x * sin + y * cos
+        side, depth = x * cos + y * sin, source - x * sin + y * cos
         distance = side - s if beam == "parallel" else side * np.cos(tilt) - depth * np.sin(tilt)
         sinogram = sinogram + 2 * MU_WATER * value * np.sqrt(np.maximum(radius**2 - distance**2, 0))
     sinogram = np.tile(sinogram.reshape(len(angles), cells, 4).mean(2), (slices, 1))

@@ -26,7 +26,7 @@ def config_name(name):
     return struct.pack("<H1024s", 1, name.encode())
 
 
-def opening(scan, config=None, **parameters):
+def opening(scan, config=None, /, **parameters):
     wanted = text(5, json.dumps({"version": "1.1.0", "parameters": parameters})) if parameters else b""
     return (config_name("default.xml") if config is None else config) + text(3, scan.xml) + wanted
 
@@ -35,7 +35,7 @@ def readouts(rows):
     return b"".join(b"\xf0\x03" + row["head"].tobytes() + row["traj"].tobytes() + row["data"].tobytes() for row in rows)
 
 
-def stream(scan, config=None, **parameters):
+def stream(scan, config=None, /, **parameters):
     return opening(scan, config, **parameters) + readouts(scan.rows) + CLOSE
 
 

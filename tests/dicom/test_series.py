@@ -1,10 +1,9 @@
-import subprocess
-
 import numpy as np
 import pytest
 import SimpleITK
 from scipy.spatial.transform import Rotation
 
+from tests.dicom_checks import assert_valid
 from tests.scans import ct_scan, mri_scan
 
 PATIENT = """<subjectInformation><patientName>Müller^Zoë</patientName><patientWeight_kg>61.5</patientWeight_kg>
@@ -12,13 +11,6 @@ PATIENT = """<subjectInformation><patientName>Müller^Zoë</patientName><patient
 </subjectInformation><studyInformation><studyDate>2026-05-06</studyDate><studyTime>07:08:09.5+02:00</studyTime>
 <studyID>S1</studyID><accessionNumber>4711</accessionNumber><studyInstanceUID>1.2.3.4</studyInstanceUID></studyInformation>
 <measurementInformation><patientPosition>HFS</patientPosition><protocolName>head</protocolName></measurementInformation>"""
-
-
-def assert_valid(out):
-    for files in out.files.values():
-        text = subprocess.run(["dciodvfy", files[0].filename], capture_output=True, text=True, errors="replace").stderr
-        assert "Image" in text
-        assert "Error" not in text, text
 
 
 @pytest.mark.parametrize("make", [ct_scan, mri_scan])

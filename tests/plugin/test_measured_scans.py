@@ -1,7 +1,12 @@
 import numpy as np
 import pytest
 
+from tests.dicom_checks import assert_valid
 from tests.scans import rms
+
+
+def likeness(a, b):
+    return np.corrcoef(a.ravel(), b.ravel())[0, 1]
 
 
 def test_the_learned_brain_is_closer_to_the_full_scan(recon, shared):
@@ -23,14 +28,27 @@ def test_supported_scans_show_an_object_in_air(recon, shared, name, shape):
     assert out.report["warnings"] == []
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"),
-    [
-        ("mri_epi", "'epi'"),
-        ("mri_3echo_bipolar", "contrast"),
-        ("mri_spiral_jemris", "trajectory"),
-        ("ct_tooth_dxchange", "Data Exchange"),
-    ],
-)
-def test_other_kinds_are_refused_by_name(refusal, shared, name, cause):
-    assert cause in refusal(shared / f"data/raw/{name}.h5")
+def test_the_epi_scan_has_little_ghost(recon, shared):
+    out = recon(shared / "data/raw/mri_epi.h5")
+    image = out[1][0]
+    assert image[:6, :10].mean() < 0.1 * np.percentile(image, 90)
+    assert_valid(out)
+
+
+def test_the_reversed_echo_lies_on_the_others(recon, shared):
+    out = recon(shared / "data/raw/mri_3echo_bipolar.h5")
+    first, second, third = (out[number][0] for number in (1, 11, 21))
+    assert likeness(second, first + third) > max(0.95, likeness(second[:, ::-1], first + third))
+    assert_valid(out)
+
+
+def test_the_spiral_fits_its_data(recon, shared):
+    out = recon(shared / "data/raw/mri_spiral_jemris.h5")
+    assert out.report["residual"] < 0.02
+    assert_valid(out)
+
+
+def test_the_tooths_axis_is_found(recon, shared):
+    out = recon(shared / "data/raw/ct_tooth_dxchange.h5", "--method", "direct")
+    assert out.report["axis_column"] == pytest.approx(296, abs=0.5)
+    assert_valid(out)

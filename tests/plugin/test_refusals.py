@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
-from tests.scans import REVERSE, ROOT, Raw, ct_scan, mri_scan, run
+from tests.scans import ROOT, Raw, ct_scan, mri_scan, run
 
 
 def test_files_that_are_not_scans(refusal, tmp_path):
@@ -18,7 +18,7 @@ def test_files_that_are_not_scans(refusal, tmp_path):
         assert cause in refusal(tmp_path / "bad.h5")
         assert (tmp_path / "bad.h5").read_bytes() == content
     assert "No such file" in refusal(tmp_path / "absent.h5")
-    assert "folder" in refusal(tmp_path)
+    assert "folder with no DICOM-CT-PD" in refusal(tmp_path)
     with h5py.File(tmp_path / "other.h5", "w") as file:
         file["images"] = np.ones(3)
     assert "not ISMRMRD" in refusal(tmp_path / "other.h5")
@@ -50,14 +50,12 @@ def test_bad_samples(refusal, make):
         (mri_scan, "<y>64</y>", "", "lacks reconSpace/matrixSize/y"),
         (mri_scan, "<x>64</x>", "<x>60000</x>", "matrixSize/x"),
         (mri_scan, "<x>128</x>", "<x>128,5</x>", "fieldOfView_mm/x in the header is '128,5'"),
-        (mri_scan, "<z>1</z>", "<z>16</z>", "3D"),
-        (mri_scan, "cartesian", "radial", "'radial' is not supported"),
-        (mri_scan, "<reconSpace><matrixSize><x>64", "<reconSpace><matrixSize><x>96", "interpolating"),
+        (mri_scan, "cartesian", "rosette", "not one of ISMRMRD's: 'rosette'"),
         (mri_scan, "</encoding>", "", "not well formed"),
         (mri_scan, "?>", '?><!DOCTYPE a [<!ENTITY b "c">]>', "DOCTYPE"),
         (mri_scan, "<encoding>", "<a>" * 5000, "not well formed"),
         (ct_scan, "ct-parallel", "ct-cone", "'ct-cone' is not supported"),
-        (ct_scan, "<value>1<", "<value>2<", "ct_convention"),
+        (ct_scan, "<value>1<", "<value>3<", "ct_convention"),
         (ct_scan, "mu_water_per_mm", "mu", "lacks mu_water_per_mm"),
         (ct_scan, "<value>37.25<", "<value>90<", "detector_center"),
         (ct_scan, "<value>2<", "<value>0.002<", "check the units"),
@@ -71,16 +69,13 @@ def test_bad_headers(refusal, make, old, new, cause):
 @pytest.mark.parametrize(
     ("make", "field", "value", "cause"),
     [
-        (mri_scan, "contrast", 1, "more than one contrast"),
-        (mri_scan, "repetition", 1, "more than one repetition"),
-        (mri_scan, "kspace_encode_step_2", 1, "3D"),
-        (mri_scan, "kspace_encode_step_1", 64, "outside the 64 lines"),
-        (mri_scan, "flags", REVERSE, "reversed"),
+        (mri_scan, "kspace_encode_step_2", 1, "kspace_encode_step_2"),
+        (mri_scan, "kspace_encode_step_1", 200, "far beyond the 64"),
         (mri_scan, "flags", 1 << 52, "compressed"),
-        (mri_scan, "center_sample", 20, "asymmetric"),
+        (mri_scan, "center_sample", 90, "center_sample"),
         (mri_scan, "encoding_space_ref", 1, "encoding space"),
         (mri_scan, "read_dir", (0, 1, 0), "read_dir"),
-        (ct_scan, "position", (0, 0, 1), "helical"),
+        (ct_scan, "position", (0, 0, 1), "only a cone beam may move"),
         (ct_scan, "user_float", np.nan, "view angle"),
     ],
 )
@@ -98,7 +93,6 @@ def test_data_that_would_give_a_wrong_image(refusal):
     assert "look like degrees" in refusal(degrees)
     degrees.head["user_float"] = 0
     assert "same angle" in refusal(degrees)
-    assert "wider than the detector" in refusal(ct_scan(discs=((1, 0, 0, 90),)))
     assert "imaginary" in refusal(ct_scan().map_samples(lambda samples: samples * 1j))
     assert "calibration lines" in refusal(mri_scan(lines=np.arange(0, 64, 2)))
 

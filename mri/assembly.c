@@ -8,8 +8,9 @@
 #include "recon/vectors.h"
 
 enum { SENSE_ITERATIONS = 20, TILE = 16 };
-static const float SENSE_SPREAD = 0.1F; /* Tikhonov's weight is (noise / this)^2 */
-static const float TV_WEIGHT = 0.15F;   /* over the noise level */
+static const float SENSE_SPREAD = 0.1F;           /* Tikhonov's weight is (noise / this)^2 */
+static const float DARK = 0.05F, DARK_SPREAD = 6; /* of the bright level; noise levels */
+static const float TV_WEIGHT = 0.15F;             /* over the noise level */
 
 typedef enum { REAL_VALUES, MAGNITUDES, ANGLES } Reading;
 
@@ -137,6 +138,21 @@ static void set_measurements(MriProblem *self, float *data, float noise, float *
     problem->measured = (Measurements){data, NULL, (float)(noise * scale + OPERATOR_ERROR * strength + 1e-6)};
 }
 
+/* A slab folds both ways, and its coils leave more undecided. What is dark so far is therefore expected to be empty;
+ * but so loosely that a faint signal which the data do decide keeps nine tenths of its value. */
+static bool refit_within_object(const Problem *problem, int iterations, float *image) {
+    SCRATCH(scratch);
+    size_t voxels = operator_pixels(problem->op);
+    float *spread = NEW(&scratch, float, voxels), least = fminf(SENSE_SPREAD, DARK_SPREAD * problem->measured.noise);
+    for (size_t i = 0; spread && i < voxels; i++) {
+        Complex *value = (Complex *)image + i;
+        float power = crealf(*value * conjf(*value)), share = power / (power + DARK * DARK);
+        *value *= share * share;
+        spread[i] = least + (SENSE_SPREAD - least) * share * share;
+    }
+    return spread && problem->op->methods->solve(problem->op, &problem->measured, spread, iterations, image);
+}
+
 /* CG-SENSE is regularised towards the zero-filled image, so that noise does not dim it. What even this fit leaves over
  * is the maps' error, which then counts as noise. */
 bool assembly_fit(MriProblem *self, float *data, float noise, float *image, double *misfit) {
@@ -145,7 +161,9 @@ bool assembly_fit(MriProblem *self, float *data, float noise, float *image, doub
         return false;
     set_measurements(self, data, noise, image);
     memcpy(image, problem->backprojection, operator_image_size(problem->op) * sizeof *image);
-    if (!problem_solve(problem, SENSE_SPREAD, SENSE_ITERATIONS, image))
+    int first = self->size[2] > 1 ? SENSE_ITERATIONS / 2 : SENSE_ITERATIONS;
+    if (!problem_solve(problem, SENSE_SPREAD, first, image) ||
+        (first < SENSE_ITERATIONS && !refit_within_object(problem, SENSE_ITERATIONS - first, image)))
         return false;
     problem->direct_residual = problem_residual(problem, image);
     double level = problem_noise_level(problem);

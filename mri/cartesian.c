@@ -13,6 +13,7 @@
 
 static const size_t BATCH_BYTES = 256 << 20; /* of the lines of a full scan, which go a few coils at a time */
 static const double FOLDED_FIT = 2;          /* noise levels that SENSE leaves over, beyond which GRAPPA takes over */
+static const double FOLDED_RESIDUAL = 0.012; /* less is only the maps' own error, in very clean data */
 
 typedef struct {
     MriProblem *self;
@@ -202,8 +203,8 @@ static bool pose(Build *build) {
     if (!fit(build, noise, image, &misfit))
         return false;
     /* Where GRAPPA cannot be had, SENSE stands, with the warning. */
-    if (misfit > FOLDED_FIT && self->coils > 1 && self->options.unfolding != UNFOLD_SENSE &&
-        refit_folded(build, shading, noise, image))
+    if (misfit > FOLDED_FIT && problem->direct_residual > FOLDED_RESIDUAL && self->coils > 1 &&
+        self->options.unfolding != UNFOLD_SENSE && refit_folded(build, shading, noise, image))
         return true;
     if (build->error->is_memory)
         return false;

@@ -14,9 +14,10 @@
 #include "recon/solvers.h"
 #include "recon/vectors.h"
 
-enum { COIL_ITERATIONS = 4, MOST_POINTS = 1 << 26, CENTRE_REACH = 12, LEAST_CENTRE_REACH = 5 };
-static const float NEAR = 0.62F;     /* cells: turns of a spiral further apart than twice this alias */
-static const double OVERHANG = 0.05; /* of the central data, unexplained where the object is wider than the grid */
+enum { COIL_ITERATIONS = 4, MORE_ITERATIONS = 16, MOST_POINTS = 1 << 26, CENTRE_REACH = 12, LEAST_CENTRE_REACH = 5 };
+static const float NEAR = 0.62F;       /* cells: turns of a spiral further apart than twice this alias */
+static const double UNSETTLED = 0.004; /* the share of the normal equations left over, beyond which more are run */
+static const double OVERHANG = 0.05;   /* of the central data, unexplained where the object is wider than the grid */
 
 typedef struct {
     int count, coils;
@@ -104,6 +105,18 @@ static void apply_normal(void *context, const float *in, float *out) {
     convolution_apply(normal, memcpy(out, in, sizeof(Complex) * normal->rows * normal->columns), system->work);
 }
 
+/* Three more arrays of `size` follow the residual. */
+static void solve_coil(CoilSystem *coil, size_t size, float *residual, float *image) {
+    LinearSystem system = {size, coil, apply_normal, NULL};
+    float *work = residual + size, *correction = work + 2 * size;
+    double start = vector_norm(residual, size);
+    conjugate_gradients(&system, residual, COIL_ITERATIONS, image, work);
+    if (vector_norm(residual, size) < UNSETTLED * start)
+        return;
+    conjugate_gradients(&system, residual, MORE_ITERATIONS, correction, work);
+    vector_add_scaled(image, image, 1, correction, size);
+}
+
 /* Sums of squares: of the data and of what the coil images leave of them, over all of k-space and over its middle. */
 typedef struct {
     double data[2], left[2];
@@ -114,7 +127,7 @@ static bool find_coil_images(const MriProblem *self, const Points *points, Compl
     SCRATCH(scratch);
     size_t pixels = assembly_voxels(self),
            own = MAX(nufft_work_size(&points->nufft), convolution_work_size(&points->normal));
-    size_t stride = own + (size_t)fft_stride((int)(3 * pixels + points->count));
+    size_t stride = own + (size_t)fft_stride((int)(4 * pixels + points->count));
     int threads = MIN(omp_get_max_threads(), points->coils);
     Complex *work = NEW(&scratch, Complex, threads * stride);
     Leftover *parts = NEW(&scratch, Leftover, points->coils);
@@ -123,11 +136,10 @@ static bool find_coil_images(const MriProblem *self, const Points *points, Compl
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
     for (int coil = 0; coil < points->coils; coil++) {
         CoilSystem system = {points, work + omp_get_thread_num() * stride};
-        Complex *residual = system.work + own, *predicted = residual + 3 * pixels, *image = images + coil * pixels;
+        Complex *residual = system.work + own, *predicted = residual + 4 * pixels, *image = images + coil * pixels;
         const Complex *data = points->data + (size_t)coil * points->count;
         nufft_adjoint(&points->nufft, data, residual, system.work);
-        conjugate_gradients(&(LinearSystem){2 * pixels, &system, apply_normal, NULL}, (float *)residual,
-                            COIL_ITERATIONS, (float *)image, (float *)(residual + pixels));
+        solve_coil(&system, 2 * pixels, (float *)residual, (float *)image);
         nufft_forward(&points->nufft, image, predicted, system.work);
         for (size_t i = 0; i < (size_t)points->count; i++) {
             int middle = fabsf(points->places[2 * i]) + fabsf(points->places[2 * i + 1]) < CENTRE_REACH;

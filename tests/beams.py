@@ -11,6 +11,19 @@ from tests.scans import CALIBRATION, MU_WATER, NOISE, Raw, make_rows
 MARKER = (14, -18, 3)
 ELLIPSOIDS = ((1, (2, -1, 0), (50, 42, 400)), (1.5, MARKER, (6, 6, 6)), (-0.5, (-22, 12, -4), (9, 12, 7)))
 
+FLYING = ((0.7, 0, 0), (-0.7, 0, 0), (0.7, 0.5, 4), (-0.7, 0.5, 4))
+HELIX = {"rows": 12, "centre_row": 5.5, "turns": 4, "feed": 15}
+GEOMETRIES = {
+    "circle": {},
+    "short scan": {"turns": 0.62},
+    "rows off centre": {"centre_row": 14, "rows": 26},
+    "half fan": {"columns": 56, "centre": 9.25},
+    "circle, flying spot": {"spots": FLYING},
+    "helix": HELIX,
+    "helix, backwards and fast": HELIX | {"feed": -25, "turns": 3},
+    "helix, flying spot": HELIX | {"spots": FLYING, "views": 240},
+}
+
 
 @dataclass
 class Scanner:

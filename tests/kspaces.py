@@ -112,6 +112,15 @@ def cartesian(subject=None, size=(64, 64, 1), fov=(128, 128, 5), strides=(1, 1),
     return Raw(header(encoding(size, fov, **options)), rows)
 
 
+def partial(lines=slice(16, 64), samples=slice(0, 64), stated_centre=None, stride=1, noise=1e-3):
+    regular, centre = lattice((64, 64, 1), (stride, 1))
+    kspace = noisy(Subject(blur=0).kspace((64, 64, 1), (128, 128, 5)), noise)[:, :, lines, samples]
+    rows = line_rows(kspace, (regular | centre)[:, lines])
+    rows["head"]["center_sample"] = 32 - samples.start
+    limits = limit("kspace_encoding_step_1", 0, kspace.shape[2] - 1, stated_centre or 32 - lines.start)
+    return Raw(header(encoding(limits=limits)), rows)
+
+
 def reverse(rows):
     for row in rows:
         samples = row["data"].view(np.complex64).reshape(row["head"]["active_channels"], -1)

@@ -6,8 +6,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -93,6 +94,36 @@ def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> N
     print("\n| " + " | ".join(map(str, header)) + " |\n|" + "---|" * len(header))
     for row in rows:
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def best_time(work: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def compare(work: str, peer: float, ours: float) -> list[str]:
+    return [work, f"{1000 * peer:.0f} ms", f"{1000 * ours:.0f} ms", f"{peer / ours:.1f}x"]
+
+
+def measure(*arguments: object) -> tuple[float, float]:
+    """A command's seconds, and its peak memory in MB. A child's count would start from this process's own size."""
+    command = ["/usr/bin/time", "-f", "%e %M", PROGRAM, *map(str, arguments)]
+    seconds, kilobytes = subprocess.run(command, check=True, capture_output=True, text=True).stderr.split()[-2:]
+    return float(seconds), int(kilobytes) * 1024 / 1e6
+
+
+def run_studies(*studies: Callable[[Path], None]) -> None:
+    """Those that the command line names, or all; each in a folder of its own."""
+    processor = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line)
+    print(processor.split(": ")[1], f"x {os.cpu_count()}")
+    for study in studies:
+        if study.__name__ in sys.argv or len(sys.argv) == 1:
+            with tempfile.TemporaryDirectory() as folder:
+                study(Path(folder))
 
 
 def build_with_clang(name: str, sanitizers: str, *options: str) -> Path:

@@ -6,10 +6,7 @@ python -m validation.speed [peers] [scaling] [rounds]
 import json
 import os
 import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import astra
@@ -18,17 +15,8 @@ import numpy as np
 
 from training import binding
 
-from .common import CACHE, PROGRAM, Protocol, conrecon, print_table, recon, subjects
+from .common import CACHE, Protocol, best_time, compare, conrecon, measure, print_table, recon, run_studies, subjects
 from .records import FULL, TASKS, split_file
-
-
-def best_time(work: Callable[[], object], repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def phantom(*options: object) -> Path:
@@ -36,10 +24,6 @@ def phantom(*options: object) -> Path:
     if not path.exists():
         conrecon("simulate", "phantom:random", *options, "-o", path)
     return path
-
-
-def compare(work: str, peer: float, ours: float) -> list[str]:
-    return [work, f"{1000 * peer:.0f} ms", f"{1000 * ours:.0f} ms", f"{peer / ours:.1f}x"]
 
 
 def beside_astra(size: int, views: int) -> list[str]:
@@ -94,18 +78,12 @@ def scaling(folder: Path) -> None:
         for modality, sampling in (("ct", ("--views", 23)), ("mri", ("--accel", 4))):
             for slices in (20, 200):
                 path = phantom("--modality", modality, *sampling, "--slices", slices)
-                start = time.perf_counter()
-                process = subprocess.Popen(
-                    [PROGRAM, "recon", path, "-o", folder / "out", "--overwrite"], stdout=subprocess.DEVNULL
-                )
-                _, status, usage = os.wait4(process.pid, 0)
-                assert status == 0
-                seconds, raw = time.perf_counter() - start, path.stat().st_size / 1e6
+                seconds, megabytes = measure("recon", path, "-o", folder / "out", "--overwrite")
                 yield [
                     f"{modality}, {slices} slices",
                     f"{seconds / slices:.2f} s",
-                    f"{raw:.0f} MB",
-                    f"{usage.ru_maxrss / 1e3:.0f} MB",
+                    f"{path.stat().st_size / 1e6:.0f} MB",
+                    f"{megabytes:.0f} MB",
                 ]
 
     print_table(["256 x 256, default method", "a slice", "raw file", "peak memory"], rows())
@@ -145,11 +123,4 @@ def rounds(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    print(
-        next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line),
-        f"x {os.cpu_count()}",
-    )
-    for study in (peers, scaling, rounds):
-        if study.__name__ in sys.argv or len(sys.argv) == 1:
-            with tempfile.TemporaryDirectory() as temporary:
-                study(Path(temporary))
+    run_studies(peers, scaling, rounds)

@@ -1,23 +1,10 @@
 import numpy as np
 import pytest
 
-from tests.beams import MARKER, Scanner, as_counts
+from tests.beams import GEOMETRIES, HELIX, MARKER, Scanner, as_counts
 from tests.dicom_checks import assert_valid, brightest_place
 from tests.scans import rms
 from tests.wire import stream
-
-FLYING = ((0.7, 0, 0), (-0.7, 0, 0), (0.7, 0.5, 4), (-0.7, 0.5, 4))
-HELIX = {"rows": 12, "centre_row": 5.5, "turns": 4, "feed": 15}
-GEOMETRIES = {
-    "circle": {},
-    "short scan": {"turns": 0.62},
-    "rows off centre": {"centre_row": 14, "rows": 26},
-    "half fan": {"columns": 56, "centre": 9.25},
-    "circle, flying spot": {"spots": FLYING},
-    "helix": HELIX,
-    "helix, backwards and fast": HELIX | {"feed": -25, "turns": 3},
-    "helix, flying spot": HELIX | {"spots": FLYING, "views": 240},
-}
 
 
 @pytest.mark.parametrize("detector", ["flat", "arc"])

@@ -16,6 +16,7 @@ from tests.kspaces import (
     limit,
     line_rows,
     noisy,
+    partial,
     reverse,
     tag,
 )
@@ -167,15 +168,6 @@ def test_limits_and_matrices_that_disagree_with_the_data(recon, old, new, warnin
 def test_oversampling_that_the_header_does_not_mention(recon):
     out = recon(Raw(header(encoding()), cartesian(size=(128, 64, 1), fov=(256, 128, 5)).rows))
     assert error(out[1], Subject().image()) < 0.005
-
-
-def partial(lines=slice(16, 64), samples=slice(0, 64), stated_centre=None, stride=1, noise=1e-3):
-    regular, centre = lattice(SIZE, (stride, 1))
-    kspace = noisy(Subject(blur=0).kspace(SIZE, FOV), noise)[:, :, lines, samples]
-    rows = line_rows(kspace, (regular | centre)[:, lines])
-    rows["head"]["center_sample"] = 32 - samples.start
-    limits = limit("kspace_encoding_step_1", 0, kspace.shape[2] - 1, stated_centre or 32 - lines.start)
-    return Raw(header(encoding(limits=limits)), rows)
 
 
 @pytest.mark.parametrize(

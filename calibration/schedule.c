@@ -79,10 +79,19 @@ static int by_angle(const void *first, const void *second) {
 static Candidate *sort_by_angle(int count, const double *angles, double period, Arena *arena) {
     Candidate *sorted = NEW(arena, Candidate, count);
     for (int view = 0; sorted && view < count; view++)
-        sorted[view] = (Candidate){angles[view] - period * floor((angles[view] + SAME_ANGLE) / period), view, false};
+        sorted[view] = (Candidate){
+            period ? angles[view] - period * floor((angles[view] + SAME_ANGLE) / period) : angles[view], view, false};
     if (sorted)
         qsort(sorted, count, sizeof *sorted, by_angle);
     return sorted;
+}
+
+static void take(Schedule *schedule, int *taken, Candidate *candidate, const int *steps, const double *angles) {
+    if (!candidate->taken) {
+        schedule->steps[*taken] = steps[candidate->view];
+        schedule->positions[(*taken)++] = angles[candidate->view];
+    }
+    candidate->taken = true;
 }
 
 /* 0, 1/2, 1/4, 3/4, 1/8, ...: every start of it is spread evenly. */
@@ -102,17 +111,15 @@ bool schedule_views(Schedule *schedule, int count, const int *steps, const doubl
         return OUT_OF_MEMORY(error);
     int base = (int)lround((double)count / BASE_ACCELERATION) | 1,
         taken = 0; /* odd, so that no fan view faces another */
+    for (int end = 0; end < 2 && !period; end++)
+        take(schedule, &taken, &sorted[end * (count - 1)], steps, angles);
     for (int64_t points = base; taken < count; points *= 2) {
         int64_t fresh = points == base ? base : points / 2; /* after the base, only the odd points are new */
         for (unsigned draw = 0; draw < 4 * fresh; draw++) {
             int64_t point = (int64_t)(van_der_corput(draw) * (double)fresh);
-            Candidate *candidate =
-                &sorted[((points == base ? point : 2 * point + 1) * count + points / 2) / points % count];
-            if (!candidate->taken) {
-                schedule->steps[taken] = steps[candidate->view];
-                schedule->positions[taken++] = angles[candidate->view];
-            }
-            candidate->taken = true;
+            take(schedule, &taken,
+                 &sorted[((points == base ? point : 2 * point + 1) * count + points / 2) / points % count], steps,
+                 angles);
         }
     }
     return set_rounds(schedule, base * BASE_ACCELERATION, accelerations, rounds, error);
@@ -142,12 +149,10 @@ bool schedule_spokes(Schedule *schedule, int count, const int *steps, const doub
     /* A scan that already turns by the golden angle, either way, keeps its order. */
     double golden = period * (sqrt(5) - 1) / 2;
     golden = count > 1 && remainder(angles[1] - angles[0], period) > 0 ? -golden : golden;
-    for (int taken = 0; taken < count; taken++) {
+    for (int taken = 0; taken < count;) {
         double target = angles[0] + taken * golden;
-        Candidate *candidate = nearest_free(sorted, count, target - period * floor(target / period), period);
-        candidate->taken = true;
-        schedule->steps[taken] = steps[candidate->view];
-        schedule->positions[taken] = angles[candidate->view];
+        take(schedule, &taken, nearest_free(sorted, count, target - period * floor(target / period), period), steps,
+             angles);
     }
     return set_rounds(schedule, count, accelerations, rounds, error);
 }

@@ -24,7 +24,8 @@ typedef struct {
 bool schedule_lines(Schedule *schedule, LineRange lines, const double *accelerations, int rounds, Arena *arena,
                     Error *error);
 
-/* CT: the views of a full scan. `period` is the angle after which views repeat. */
+/* CT: the views of a full scan. `period` is the angle after which views repeat. It is 0 for a helix, whose two ends
+ * come first, since they fix where its slices lie. */
 bool schedule_views(Schedule *schedule, int count, const int *steps, const double *angles, double period,
                     const double *accelerations, int rounds, Arena *arena, Error *error);
 

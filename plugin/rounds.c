@@ -49,7 +49,7 @@ static bool distinct_views(const Scan *scan, Arena *arena, Readouts *views, Erro
 /* The angle after which readouts repeat. A helix's never do. */
 static double period_of(const Scan *scan, const Readout *view, const Helix *helix) {
     if (scan_is_ct(scan))
-        return helix->feed ? 1e9 : scan_ct(scan)->geometry.beam == BEAM_PARALLEL ? M_PI : 2 * M_PI;
+        return helix->feed ? 0 : scan_ct(scan)->geometry.beam == BEAM_PARALLEL ? M_PI : 2 * M_PI;
     const float *first = view->trajectory, *last = first + 2 * ((size_t)view->count - 1);
     return first[0] * last[0] + first[1] * last[1] < -0.25 * (last[0] * last[0] + last[1] * last[1]) ? M_PI : 2 * M_PI;
 }

@@ -153,6 +153,9 @@ static bool run_network(Cosign *cosign, const Problem *problem, Evaluation how, 
         memcpy(engine_input(cosign->engine, IN_MEMORY), memory, memory_size * sizeof *memory);
         if (!evaluate(cosign, problem, plane, how.estimate, how.level, error))
             return false;
+        if (vector_norm(cosign->outputs[OUT_IMAGE],
+                        (size_t)cosign->padded.rows * cosign->padded.columns * cosign->padded.channels) == 0)
+            return FAIL(error, "the model gave only zeros");
         propose(cosign, plane, how.skip, how.base, how.gain, out);
         if (how.remember)
             memcpy(memory, cosign->outputs[OUT_MEMORY], memory_size * sizeof *memory);

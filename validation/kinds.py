@@ -37,7 +37,8 @@ def time_again(folder: Path, repeats: int) -> float:
 
 def mri_errors(folder: Path) -> Iterator[list[str]]:
     flat, sharp, solid = Subject(), Subject(blur=0), Subject(solid=True)
-    slab, folded = ((64, 64, 48), (128, 128, 96)), ((64, 40, 1), (128, 72, 5))
+    slab, tight = ((64, 64, 56), (128, 128, 112)), ((64, 64, 48), (128, 128, 96))
+    folded = (64, 40, 1), (128, 72, 5)
     for name, scan, truth, *options in [
         ("SENSE, R = 3", cartesian(strides=(3, 1)), flat.image()),
         ("GRAPPA, R = 3", cartesian(strides=(3, 1)), flat.image(), "--parallel", "grappa"),
@@ -45,6 +46,7 @@ def mri_errors(folder: Path) -> Iterator[list[str]]:
         ("partial Fourier, 6/8", kspaces.partial(), sharp.image()),
         ("asymmetric echo, 72%", kspaces.partial(slice(0, 64), slice(18, 64)), sharp.image()),
         ("3D, R = 2 x 2", cartesian(solid, *slab, (2, 2)), solid.image(*slab)),
+        ("the same, where the object nearly fills the slab", cartesian(solid, *tight, (2, 2)), solid.image(*tight)),
         ("EPI with ramps and a ghost", kspaces.epi(), flat.image()),
         ("radial", gridded(kspaces.spokes(101)), flat.image()),
         ("spiral", gridded(kspaces.spirals(), trajectory="spiral"), flat.image()),
@@ -78,7 +80,9 @@ def bart(folder: Path, arrays: dict[str, np.ndarray], *commands: str) -> tuple[f
         for command in commands:
             subprocess.run(["bart", *command.split()], cwd=folder, check=True, capture_output=True)
 
-    return best_time(work, 2), np.abs(np.fromfile(folder / "image.cfl", np.complex64))
+    return best_time(work, 1 + (sum(array.size for array in arrays.values()) < 5e6)), np.abs(
+        np.fromfile(folder / "image.cfl", np.complex64)
+    )
 
 
 def beside_bart_nufft(folder: Path, size: int, places: np.ndarray, coils: int, name: str) -> Iterator[list[str]]:
@@ -132,7 +136,7 @@ def peers(folder: Path) -> None:
         yield from beside_bart_nufft(folder, 256, kspaces.spokes(402, 256), 16, "radial")
         yield from beside_bart_nufft(folder, 150, kspaces.spirals(24, 150), 4, "spiral")
         yield beside_bart_sense(folder, (128, 128, 96), 8)
-        yield beside_bart_sense(folder, (100, 90, 60), 20)
+        yield beside_bart_sense(folder, (100, 90, 60), 6)
         yield beside_rtk(folder, 256, 360)
         yield beside_rtk(folder, 150, 200)
 

@@ -69,6 +69,7 @@ def test_an_axis_that_the_views_do_not_show(refusal):
 
 
 @pytest.mark.parametrize("beam", ["parallel", "fan-flat"])
+@pytest.mark.reported("RTKConsortium/RTK#762")
 def test_half_a_turn_has_the_right_weights(recon, beam):
     scan = ct_scan(beam=beam, discs=DISC, angles=np.arange(100) * np.pi / 100, source=5000)
     assert abs(recon(scan)[1][0, INSIDE].mean()) < 10

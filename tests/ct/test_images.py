@@ -9,6 +9,7 @@ WATER = ((1, 8, -5, 48),)
 
 @pytest.mark.parametrize("beam", BEAMS)
 @pytest.mark.parametrize(("views", "size"), [(45, 128), (180, 255), (720, 128)])
+@pytest.mark.reported("astra-toolbox/astra-toolbox#269", "astra-toolbox/astra-toolbox#162")
 def test_water_is_zero_hu(recon, beam, views, size):
     grid = {"matrix": (size, size), "pixel": (128 / size,) * 2}
     image = recon(ct_scan(views, beam, discs=WATER, **grid), "--method", "direct")[1][0]

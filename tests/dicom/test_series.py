@@ -47,6 +47,7 @@ def test_awkward_text_stays_one_valid_value(recon):
 @pytest.mark.parametrize(
     "make", [lambda **options: ct_scan(120, **options), lambda **options: mri_scan(1, noise=0, **options)]
 )
+@pytest.mark.reported("gadgetron/gadgetron#1003")
 def test_an_oblique_marker_lies_at_its_patient_position_in_itk(recon, make):
     scan = make(matrix=(80, 51), pixel=(1.5, 2.25), discs=((1, 21, -27, 6),), slices=4)
     read, phase, normal = Rotation.from_euler("xyz", (20, -35, 50), degrees=True).as_matrix().T
@@ -72,6 +73,7 @@ def test_an_oblique_marker_lies_at_its_patient_position_in_itk(recon, make):
 
 
 @pytest.mark.parametrize("scale", [1e-7, 1, 1e6])
+@pytest.mark.reported("neurodesk/neurocontainers#3105")
 def test_windows_show_the_values_at_any_scale(recon, scale):
     out = recon(mri_scan().map_samples(lambda samples: samples * scale))
     assert_valid(out)

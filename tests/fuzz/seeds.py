@@ -5,8 +5,10 @@ import json
 import numpy as np
 import onnx
 
+from tests.beams import Scanner, as_counts
+from tests.kspaces import PHASE_CORRECTION, Subject, cartesian, gridded, parameters, spokes
 from tests.networks import save_network
-from tests.scans import ct_scan, mri_scan
+from tests.scans import REVERSE, ct_scan, mri_scan
 from tests.sites import succeed
 from tests.wire import CLOSE, config_name, opening, readouts, stream, text, with_slice_flags
 from training import model_files
@@ -34,6 +36,20 @@ def _models(folder):
     return [plain, path.read_bytes()]
 
 
+def _other_kinds():
+    subject, size = Subject(coils=2, solid=True), (8, 12, 8)
+    cone = {"columns": 12, "centre": 5.5, "pitch": 24, "rows": 4, "centre_row": 1.5, "matrix": (8, 8, 2), "voxel": 16}
+    frames = cartesian(subject, (8, 8, 1), trajectory="epi", more=parameters("EPI", rampUpTime=10, flatTopTime=20))
+    frames.head["flags"] = [PHASE_CORRECTION, PHASE_CORRECTION | REVERSE] + [0, REVERSE] * 3
+    return [
+        cartesian(subject, size, (128, 128, 128), (2, 1)),
+        frames,
+        gridded(spokes(9, 8), subject, 8),
+        as_counts(Scanner(**cone, views=10).scan(detector_center=None), fields=2),
+        Scanner("arc", **cone, views=8, turns=2, feed=30, spots=((1, 0, 0), (0, 1, 1))).scan(),
+    ]
+
+
 def make_seeds(folder):
     """Also leaves the calibration that one of the streams names in `folder`, where the targets are to run."""
     small = {"matrix": (16, 16), "pixel": (8, 8)}
@@ -56,17 +72,17 @@ def make_seeds(folder):
         "--overwrite",
     )
     node = '<configuration><method>tv</method><property name="alpha" value="0.1"/></configuration>'
-    parameters = "<userParameters><p><name>BitsStored</name><value>12</value></p></userParameters>"
+    bits = "<userParameters><p><name>BitsStored</name><value>12</value></p></userParameters>"
     return {
         "wire": [
             stream(mri, config_name("direct")),
             stream(ct, text(2, node)),
+            *(stream(scan, config_name("direct"), phase=True) for scan in _other_kinds()),
             stream(mri_scan(1, coils=1, **small), b"", pixels="integer", report=True),
             opening(mri, calibration="site", target="psnr:30", feedback=True) + readouts(mri.rows[40:50]) + CLOSE,
         ],
         "header": [
-            item.encode()
-            for item in (mri.with_header(parameters).xml, ct.xml, node, '{"parameters": {"task": ["below:1"]}}')
+            item.encode() for item in (mri.with_header(bits).xml, ct.xml, node, '{"parameters": {"task": ["below:1"]}}')
         ],
         "model": _models(folder),
         "calibration": [json.dumps(json.loads((folder / "site.json").read_text()), separators=(",", ":")).encode()],

@@ -36,6 +36,7 @@ def test_readouts_that_are_no_image_data_change_nothing(recon):
 
 @pytest.mark.parametrize("unfolding", ["sense", "grappa"])
 @pytest.mark.parametrize("own_space", [False, True])
+@pytest.mark.reported("PTB-MR/mrpro#309")
 def test_a_separate_reference_scan_with_body_coil_readouts(recon, unfolding, own_space):
     other_contrast, size = Subject(BALLS[:1]), (32, 24, 1) if own_space else SIZE
     centre = None if own_space else lattice(SIZE, centre=(24, 2))[1]
@@ -106,6 +107,7 @@ def test_a_noise_scan_is_matched_by_its_coils_names(recon, tmp_path):
     )
 
 
+@pytest.mark.reported("gadgetron/gadgetron#560")
 def test_an_absent_noise_scan_is_named(recon):
     assert "noise scan that the header depends on" in recon(split_noise()[1], *DIRECT).report["warnings"][0]
 
@@ -139,6 +141,7 @@ def test_encoded_and_recon_spaces_that_differ(recon, size, fov, matrix, image_fo
     assert list(out.files) == [1]
 
 
+@pytest.mark.reported("ismrmrd/ismrmrd#131")
 def test_a_turbo_spin_echo_header_keeps_a_disc_round(recon):
     size, fov, subject = (512, 228, 1), (512, 228 * 432 / 216 / 2, 5), Subject(((1, 0, 0, 0, 60),), coils=1)
     kspace = subject.kspace(size, fov)[:, :, 20:209]
@@ -181,6 +184,7 @@ def test_partial_fourier_recovers_what_zeros_would_blur(recon, options):
     assert list(out.files) == ([1, 2, 3] if "stride" in options else [1])
 
 
+@pytest.mark.reported("ismrmrd/siemens_to_ismrmrd#142")
 def test_a_wrong_centre_is_named_and_can_be_overridden(recon):
     scan = partial(stated_centre=24)
     assert "--centre-line 16" in "".join(recon(scan).report["warnings"])

@@ -59,6 +59,7 @@ def test_noise_is_measured_or_estimated_and_follows_the_dwell_time(recon):
     assert level(scan) == pytest.approx(measured, rel=1e-3)
 
 
+@pytest.mark.reported("MagneticResonanceImaging/MRIReco.jl#237")
 def test_embedded_calibration_lines_count_whatever_their_flags(recon):
     scan = mri_scan(2)
     expected = recon(scan)[2]

@@ -18,6 +18,7 @@ def frames(counter, subjects=SUBJECTS, more=""):
     return Raw(header(encoding(), more), np.stack(rows, 1).ravel())
 
 
+@pytest.mark.reported("MagneticResonanceImaging/MRIReco.jl#20")
 def test_interleaved_echoes_get_a_series_each(recon, serve):
     scan = frames("contrast", more=tag("sequenceParameters", tag("TE", 2.5), tag("TE", 7)))
     out, replies = recon(scan), serve().exchange(stream(scan))

@@ -64,6 +64,7 @@ def test_non_cartesian_scans(recon, places, trajectory):
 @pytest.mark.parametrize(
     "options", [{"unit": 64}, {"unit": 2 * np.pi}, {"unit": 500}, {"third": 0}, {"third": np.abs(spokes(101))}]
 )
+@pytest.mark.reported("ismrmrd/ismrmrd#160")
 def test_units_and_density_weights_of_a_trajectory(recon, options):
     assert error(recon(gridded(spokes(101), **options))[1], recon(gridded(spokes(101)))[1]) < 1e-3
 

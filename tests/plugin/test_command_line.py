@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.kinds import KINDS
 from tests.scans import ROOT, Output, ct_scan, mri_scan, rms, run
 from training.binding import BUILD
 
 
 @pytest.mark.parametrize("make", [ct_scan, mri_scan])
+@pytest.mark.reported("mikgroup/sigpy#73")
 def test_a_seed_repeats_exactly_at_any_thread_count(recon, make):
     scan = make(slices=3)
     first = recon(scan, "--threads", 1)
@@ -24,10 +26,14 @@ def test_a_seed_repeats_exactly_at_any_thread_count(recon, make):
     assert not np.array_equal(first[3], reseeded[3])
 
 
-@pytest.mark.parametrize("make", [ct_scan, mri_scan])
+@pytest.mark.parametrize("make", KINDS)
 @pytest.mark.parametrize("path", ["avx2", "avx512", "avx512-bf16"])
+@pytest.mark.reported("mikgroup/sigpy#73")
 def test_each_vector_path_matches_the_plain_one(recon, make, path):
-    plain, fast = (recon(make(), env=os.environ | {"CONRECON_CPU": name}) for name in ("plain", path))
+    plain, fast = (
+        recon(KINDS[make](), "--method", "cosign", "--samples", 0, env=os.environ | {"CONRECON_CPU": name})
+        for name in ("plain", path)
+    )
     if fast.report["cpu_path"] != path:
         pytest.skip(f"this processor lacks {path}")
     assert rms(fast[1] - plain[1]) < 5e-4 * rms(plain[1])
@@ -126,7 +132,9 @@ def test_wrong_usage_exits_with_2(arguments):
     assert "usage:" in process.stderr
 
 
-@pytest.mark.parametrize("command", ["", "recon", "info", "simulate", "calibrate", "acquire"])
+@pytest.mark.parametrize(
+    "command", ["", "recon", "info", "simulate", "calibrate", "acquire", "serve", "health", "send"]
+)
 def test_help_has_examples(command):
     process = run(*command.split(), "--help")
     assert process.returncode == 0

@@ -124,6 +124,7 @@ def mayo(folder, scanner, implicit, shape="CYLINDRICAL"):
 
 
 @pytest.mark.parametrize("implicit", [False, True])
+@pytest.mark.reported("llnl/LEAP#29")
 def test_a_helix_in_dicom_ct_pd(recon, tmp_path, implicit):
     scanner = Scanner("arc", rows=12, centre_row=5.5, turns=3, feed=15, views=192, spots=((0, 0, 0), (0.7, 0.5, 4)))
     out = recon(mayo(tmp_path / "views", scanner, implicit))

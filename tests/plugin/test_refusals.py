@@ -29,6 +29,7 @@ def test_files_that_are_not_scans(refusal, tmp_path):
 
 
 @pytest.mark.parametrize("make", [ct_scan, mri_scan])
+@pytest.mark.reported("MagneticResonanceImaging/MRIReco.jl#33")
 def test_bad_samples(refusal, make):
     scan = make()
     assert "all samples are zero" in refusal(scan.map_samples(lambda samples: samples * 0))
@@ -62,6 +63,7 @@ def test_bad_samples(refusal, make):
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else None,
 )
+@pytest.mark.reported("ismrmrd/philips_to_ismrmrd#4")
 def test_bad_headers(refusal, make, old, new, cause):
     assert cause in refusal(make().edit(old, new))
 
@@ -87,6 +89,7 @@ def test_rows_beyond_what_is_supported(refusal, make, field, value, cause):
     assert cause in message
 
 
+@pytest.mark.reported("swelborn/tomopyui#12")
 def test_data_that_would_give_a_wrong_image(refusal):
     degrees = ct_scan(60)
     degrees.head["user_float"] *= 180 / np.pi

@@ -29,6 +29,7 @@ def assert_same_pixels(replies, out):
 
 
 @pytest.mark.parametrize("name", SCANS)
+@pytest.mark.reported("gadgetron/gadgetron#870", "gadgetron/gadgetron#1157")
 def test_file_pipe_and_tcp_give_identical_pixels(recon, serve, tmp_path, name):
     scan = SCANS[name]()
     expected, server = recon(scan), serve("-o", tmp_path / "served")
@@ -120,6 +121,7 @@ def test_images_have_the_geometry_and_the_attributes_that_scanners_expect(serve)
 
 
 @pytest.mark.parametrize("make", [ct_scan, mri_scan])
+@pytest.mark.reported("neurodesk/neurocontainers#3105")
 def test_a_siemens_scanner_gets_integers_whose_rescale_and_window_agree(serve, make):
     server, scan = serve(), with_slice_flags(make(slices=2))
     if make is mri_scan:  # small units, and a later slice that outshines the first

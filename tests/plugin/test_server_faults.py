@@ -15,6 +15,7 @@ from tests.wire import CLOSE, Client, opening, readouts, stream, text, wait_for,
 PATIENT = "<subjectInformation><patientName>Vlastimila^Q</patientName><patientID>ZX81</patientID></subjectInformation>"
 
 
+@pytest.mark.reported("gadgetron/gadgetron#785")
 def test_an_early_failure_reaches_a_client_that_has_much_left_to_send(serve, tmp_path):
     server, scan = serve("-o", tmp_path / "out"), mri_scan(1, (256, 64), slices=16)
     scan.rows["data"][3][0] = np.nan
@@ -130,6 +131,7 @@ def test_the_log_has_a_line_a_scan_and_no_patient(serve, tmp_path):
     assert "ZX81" not in server.log() + name
 
 
+@pytest.mark.reported("SyneRBI/SIRF#481")
 def test_when_the_output_cannot_be_written_the_client_hears_why(serve, tmp_path):
     server, scan = serve("-o", tmp_path / "out"), mri_scan()
     limits = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)

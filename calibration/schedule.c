@@ -112,7 +112,7 @@ bool schedule_views(Schedule *schedule, int count, const int *steps, const doubl
     int base = (int)lround((double)count / BASE_ACCELERATION) | 1,
         taken = 0; /* odd, so that no fan view faces another */
     for (int end = 0; end < 2 && !period; end++)
-        take(schedule, &taken, &sorted[end * (count - 1)], steps, angles);
+        take(schedule, &taken, &sorted[end ? count - 1 : 0], steps, angles);
     for (int64_t points = base; taken < count; points *= 2) {
         int64_t fresh = points == base ? base : points / 2; /* after the base, only the odd points are new */
         for (unsigned draw = 0; draw < 4 * fresh; draw++) {

@@ -124,7 +124,7 @@ bool cone_fdk(const Cone *cone, const Detector *detector, const Coverage *covera
     Circle circle = {cone_optics(cone), NEW(&scratch, ConeView, detector->views.count), detector->views.count};
     size_t cells = cone->plane.cells, rows = cone->detector_rows, size = rows * cells, stride = circle.optics.stride;
     int threads = omp_get_max_threads();
-    float *stack = NEW(&scratch, float, circle.count *cells *stride), *work = NEW(&scratch, float, threads * 2 * size);
+    float *stack = NEW(&scratch, float, circle.count *cells *stride), *work = NEW(&scratch, float, 2 * size * threads);
     const float *cosines = cone_cosines(cone, &scratch), *tilts = fbp_tilts(&cone->plane, &scratch);
     ViewFilter filter;
     if (!fbp_filter_init(&filter, &cone->plane, kind, 0, &scratch))

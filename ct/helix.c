@@ -125,18 +125,20 @@ static void trace_spot(const Rebinning *self, Spot *spot) {
 
 static bool sort_spots(Rebinning *self, Readouts views, const Helix *helix, Arena *arena) {
     for (int view = 0; view < views.count; view++) {
-        Spot *spot = &self->spots[MAX(0, find_spot(self->spots, &self->spot_count, &views.items[view]))];
-        if (!spot->views) {
-            spot->views = NEW(arena, Keyed, views.count);
-            spot->cells = NEW(arena, float, self->parallel.cells);
-            spot->tilts = NEW(arena, float, self->parallel.cells);
-        }
-        if (arena->failed)
-            return false;
-        spot->views[spot->count++] = (Keyed){helix->turned[view], view};
+        find_spot(self->spots, &self->spot_count, &views.items[view]);
     }
-    for (int i = 0; i < self->spot_count; i++)
-        trace_spot(self, &self->spots[i]);
+    for (int i = 0, count = self->spot_count; i < count; i++) {
+        Spot *spot = &self->spots[i];
+        spot->views = NEW(arena, Keyed, views.count);
+        spot->cells = NEW(arena, float, self->parallel.cells);
+        spot->tilts = NEW(arena, float, self->parallel.cells);
+        if (!spot->views || !spot->cells || !spot->tilts)
+            return false;
+        for (int view = 0; view < views.count; view++)
+            if (find_spot(self->spots, &self->spot_count, &views.items[view]) == i)
+                spot->views[spot->count++] = (Keyed){helix->turned[view], view};
+        trace_spot(self, spot);
+    }
     return true;
 }
 
@@ -155,7 +157,8 @@ static bool list_directions(Rebinning *self, int views, const Helix *helix, Aren
     double height = fmax(cone->centre_row + 1, cone->detector_rows - cone->centre_row) * cone->row_pitch;
     double reach = 2 * height * cone->plane.source_to_axis / cone->plane.source_to_detector + fabs(helix->feed);
     for (int group = 0; group < groups && !arena->failed; group++) {
-        for (const Spot *spot = self->spots; spot < self->spots + self->spot_count; spot++) {
+        for (const Spot *spot = self->spots; spot < self->spots + self->spot_count && spot->views && spot->tilts;
+             spot++) {
             double offset = M_PI * group / groups, first = spot->views[0].key - spot->tilts[0];
             double last = spot->views[spot->count - 1].key - spot->tilts[self->parallel.cells - 1];
             for (long half_turn = lround(ceil((first - offset) / M_PI)); offset + M_PI * (double)half_turn <= last;
@@ -208,7 +211,7 @@ static bool filter_wedges(Rebinning *self, const Detector *detector, FbpFilter k
     int count = self->wedges.starts[self->wedges.groups], threads = omp_get_max_threads();
     self->optics.stride = (int)rows; /* only whole columns are read, so they need no padding */
     float *fans = NEW(&scratch, float, detector->views.count *cells *rows),
-          *work = NEW(&scratch, float, threads * 2 * size);
+          *work = NEW(&scratch, float, 2 * size * threads);
     float *stack = NEW(arena, float, count *rays *rows);
     const float *cosines = cone_cosines(self->cone, &scratch);
     ViewFilter filter;

@@ -29,9 +29,10 @@ DcmElement *find(DcmItem &data, Uint16 group, Uint16 number) {
 
 std::string text_of(DcmElement *element) {
     OFString text;
-    std::string value = !element                                                         ? ""
-                        : element->isaString() && element->getOFStringArray(text).good() ? text.c_str()
-                                                                                         : raw_bytes(element);
+    std::string value = !element ? ""
+                        : element->isaString() && element->getOFStringArray(text).good()
+                            ? std::string(text.data(), text.size())
+                            : raw_bytes(element);
     return value.substr(0, value.find_last_not_of(std::string(" \0", 2)) + 1);
 }
 

@@ -147,8 +147,8 @@ static bool solve(Operator *op, const Measurements *measured, const float *sprea
 static Operator *complete(PlaneSense sense, int planes, Arena *arena) {
     static const OperatorMethods METHODS = {forward, adjoint, normal, solve, NULL, NULL};
     sense.op = (Operator){
-        &METHODS, sense.normal.rows, sense.normal.columns, 2, (size_t)2 * planes * sense.coils * sense.points, false,
-        planes,   planes > 1};
+        &METHODS, sense.normal.rows,    sense.normal.columns, 2, (size_t)2 * planes * sense.coils * sense.points, false,
+        planes,   planes > 1 ? 1.0F : 0};
     sense.threads = omp_get_max_threads();
     sense.kernels = SELECT_KERNELS(mri_kernels);
     sense.pixels = (size_t)sense.op.rows * sense.op.columns;

@@ -9,8 +9,8 @@ enum { MAX_SPACES = 8 };
 
 /* One encoding space of the header. */
 typedef struct {
-    int size[3];         /* encodedSpace's matrix; 0 for a space that the header lacks */
     double fov[3];       /* mm */
+    int size[3];         /* encodedSpace's matrix; 0 for a space that the header lacks */
     int centre[3];       /* the step through the centre of k-space; unused for the readout, as are the limits */
     int low[3], high[3]; /* the steps of the full protocol */
 } KSpace;

@@ -46,7 +46,7 @@ static void add_coil(const Row *row, int coil, Complex *image) {
     int columns = row->sense->op.columns;
     fft_inverse(row->sense->fft, work(row, MASKED), work(row, PROFILE));
     if (coil == 0)
-        memset(image, 0, columns * sizeof *image);
+        vector_fill((float *)image, 0, (size_t)2 * columns);
     row->sense->kernels->add_conjugate(image, row->maps + (size_t)coil * columns, work(row, PROFILE), columns);
 }
 

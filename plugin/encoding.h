@@ -4,7 +4,7 @@
 #include "plugin/header.h"
 #include "plugin/xml.h"
 
-void encoding_read(Xml *xml, xmlNode *node, Encoding *encoding);
+void encoding_read(Xml *xml, xmlNode *node, Encoding *out);
 
 /* Negative where they are not given. */
 typedef struct {
@@ -14,4 +14,4 @@ typedef struct {
 
 static const Corrections NO_CORRECTIONS = {-1, -1, -1, -1};
 
-bool encoding_correct(Encoding *encoding, Corrections corrections, Error *error);
+bool encoding_correct(Encoding *encoding, Corrections given, Error *error);

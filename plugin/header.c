@@ -41,7 +41,7 @@ static void read_study(Xml *xml, xmlNode *root, Study *out) {
 /* Only the first must be sound: a fault in another matters when a readout refers to it. */
 static void read_encodings(Xml *xml, xmlNode *node, Header *header) {
     Encoding *all = NEW(xml->arena, Encoding, MAX_SPACES);
-    KSpace spaces[MAX_SPACES] = {{.size = {0}}};
+    KSpace spaces[MAX_SPACES] = {{.fov = {0}}};
     if (!all)
         XML_FAIL(xml, "out of memory");
     for (int i = 0; all && i < MAX_SPACES && (node || !i); i++, node = xml_next_named(node)) {

@@ -17,13 +17,12 @@ static Frame axes_of(const ISMRMRD_AcquisitionHeader *head) {
     return frame;
 }
 
-static double along(const float vector[3], const double direction[3]) {
-    return dot3((double[]){vector[0], vector[1], vector[2]}, direction);
-}
+/* A head is packed, so its arrays cannot be pointed at. */
+#define ALONG(vector, direction) dot3((double[]){(vector)[0], (vector)[1], (vector)[2]}, direction)
 
 double placement_height(const ISMRMRD_AcquisitionHeader *head) {
     Frame frame = axes_of(head);
-    return along(head->position, frame.normal);
+    return ALONG(head->position, frame.normal);
 }
 
 void placement_raise(ISMRMRD_AcquisitionHeader *head, double distance) {
@@ -32,7 +31,7 @@ void placement_raise(ISMRMRD_AcquisitionHeader *head, double distance) {
         head->position[axis] += (float)(distance * frame.normal[axis]);
 }
 
-bool placement_is_reversed(const Slice *slice) { return along(slice->first.slice_dir, slice->frame.normal) < 0; }
+bool placement_is_reversed(const Slice *slice) { return ALONG(slice->first.slice_dir, slice->frame.normal) < 0; }
 
 bool placement_is_unchanged(const ISMRMRD_AcquisitionHeader *first, const ISMRMRD_AcquisitionHeader *head,
                             bool may_rise, Error *error) {
@@ -71,7 +70,7 @@ static bool place(Scan *scan, Slice *slice, Error *error) {
     for (int axis = 0; axis < 3; axis++)
         if (!(fabsf(slice->first.position[axis]) < 1e7F))
             return FAIL(error, "the position of slice %d is %g", slice->number, slice->first.position[axis]);
-    if (along(slice->first.read_dir, frame->across) == 0)
+    if (ALONG(slice->first.read_dir, frame->across) == 0)
         warnings_add(&scan->warnings,
                      "read_dir and phase_dir are zero, so the orientation in the DICOM files is nominal");
     double overlap = dot3(frame->across, frame->down);

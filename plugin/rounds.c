@@ -81,7 +81,7 @@ bool rounds_schedule(const Scan *scan, const double *accelerations, int count, A
 static int acquired_count(const Scan *scan, const Schedule *schedule, int slice, bool exact, int *seen) {
     Readouts readouts = scan_readouts(scan, slice);
     int whole = 0, last = -1;
-    const Readout *before = NULL; /* they are sorted, so averages follow each other */
+    int before = -1; /* the last partition: they are sorted, so averages follow each other */
     memset(seen, 0, schedule->count * sizeof *seen);
     for (const Readout *readout = readouts.items; readout < readouts.items + readouts.count; readout++) {
         if (!readout->imaging)
@@ -89,8 +89,8 @@ static int acquired_count(const Scan *scan, const Schedule *schedule, int slice,
         int rank = rounds_rank(scan, schedule, readout);
         if (rank < 0)
             return -1;
-        seen[rank] += !seen[rank] || before->partition != readout->partition;
-        before = readout;
+        seen[rank] += !seen[rank] || before != readout->partition;
+        before = readout->partition;
         last = MAX(last, rank);
     }
     while (whole < schedule->count && seen[whole] >= rounds_partitions(scan))

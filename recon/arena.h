@@ -30,7 +30,7 @@ void arena_free(Arena *arena);
 /* A local arena that is freed when it goes out of scope. */
 #define SCRATCH(name) __attribute__((cleanup(arena_free))) Arena name = {0}
 
-#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+#define COUNT(array) ((int)(sizeof(array) / sizeof(__typeof__(*(array)))))
 
 #ifdef __cplusplus
 }

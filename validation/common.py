@@ -111,7 +111,7 @@ def compare(work: str, peer: float, ours: float) -> list[str]:
 
 def measure(*arguments: object) -> tuple[float, float]:
     """A command's seconds, and its peak memory in MB. A child's count would start from this process's own size."""
-    command = ["/usr/bin/time", "-f", "%e %M", PROGRAM, *map(str, arguments)]
+    command = ["/usr/bin/time", "-f", "%e %M", str(PROGRAM), *map(str, arguments)]
     seconds, kilobytes = subprocess.run(command, check=True, capture_output=True, text=True).stderr.split()[-2:]
     return float(seconds), int(kilobytes) * 1024 / 1e6
 

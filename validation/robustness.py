@@ -23,7 +23,7 @@ from tests import wire
 from tests.pacs import Orthanc
 from tests.scans import Output, ct_scan, mri_scan
 
-from .common import ROOT, build_with_clang, conrecon
+from .common import build_with_clang, conrecon
 
 SCANS = [mri_scan(slices=2), ct_scan(slices=2), mri_scan(1, slices=3), mri_scan(2, (48, 40), mixing=np.eye(6))]
 STREAMS = [wire.stream(wire.with_slice_flags(scan)) for scan in SCANS]
@@ -71,7 +71,7 @@ def clients(folder: Path) -> None:
 
 def threads(_: Path) -> None:
     build = build_with_clang("build-threads", "thread")
-    options = f"ignore_noninstrumented_modules=1 exitcode=99 suppressions={ROOT}/validation/thread-suppressions.txt"
+    options = "ignore_noninstrumented_modules=1 exitcode=99"
     tests = [f"tests/plugin/test_{name}.py" for name in ("server", "server_faults", "feedback")]
     command = [sys.executable, "-m", "pytest", "-q", *tests, "tests/dicom/test_store.py"]
     subprocess.run(command, env=os.environ | {"CONRECON_BUILD": str(build), "TSAN_OPTIONS": options}, check=True)
@@ -92,7 +92,8 @@ def check_folders(out: Path, reported: list[str]) -> set[str]:
 
 def kills(folder: Path) -> None:
     """The PACS is down for 30 of the 100 runs."""
-    pacs, reported, rng = Orthanc(folder / "pacs").start(), [], random.Random(0)
+    pacs, rng = Orthanc(folder / "pacs").start(), random.Random(0)
+    reported: list[str] = []
     options = ("-o", folder / "out", "--pacs", pacs.destination)
 
     def keep_scanning(port: int, content: bytes) -> None:

@@ -138,7 +138,7 @@ static bool try_delivery(Outbox *outbox, Waiting *waiting) {
     outbox->pause = outcome == STORE_UNREACHABLE ? CLAMP(2 * outbox->pause, FIRST_PAUSE, LONGEST_PAUSE) : 0;
     outbox->due = omp_get_wtime() + outbox->pause;
     if (outcome == STORE_REJECTED)
-        waiting->due = omp_get_wtime() + fmin(ldexp(FIRST_PAUSE, MIN(waiting->rejections++, 30)), REJECTED_PAUSE);
+        waiting->due = omp_get_wtime() + fmin(ldexp(FIRST_PAUSE, waiting->rejections++), REJECTED_PAUSE);
     return outcome == STORE_DONE;
 }
 

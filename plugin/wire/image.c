@@ -130,7 +130,7 @@ static ISMRMRD_ImageHeader describe(const Picture *picture, bool integers, int a
                                 .acquisition_time_stamp = first->acquisition_time_stamp,
                                 .image_type = picture->series.kind == SERIES_PHASE ? ISMRMRD_IMTYPE_PHASE
                                                                                    : ISMRMRD_IMTYPE_MAGNITUDE,
-                                .image_index = picture->series.number == ROUND_SERIES
+                                .image_index = picture->series.number == ROUND_SERIES && picture->round
                                                    ? picture->round->number
                                                    : stack_image_index(picture->scan, picture->slice, picture->plane),
                                 .image_series_index = picture->series.number,

@@ -34,7 +34,7 @@ find_library(ISMRMRD_LIBRARY ismrmrd REQUIRED)
 find_file(ONNX_SCHEMA onnx/onnx.proto REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 set(ITK_NO_IO_FACTORY_REGISTER_MANAGER ON)
-find_package(ITK REQUIRED COMPONENTS ITKIOGDCM ITKIONIFTI ITKIOMeta ITKIOImageBase)
+find_package(ITK REQUIRED COMPONENTS ITKIOGDCM ITKIONIFTI ITKIOMeta ITKIOPNG ITKIOImageBase)
 
 # The two math flags drop only errno and the infinity cases of complex products; both block vector code.
 add_compile_options(-Wall -Wextra -Werror -fno-math-errno $<IF:$<C_COMPILER_ID:GNU>,-fcx-limited-range,-Wno-pass-failed>)

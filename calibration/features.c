@@ -119,6 +119,32 @@ bool features_measure(const Volume *grid, const Evidence *evidence, SliceRecord 
     return true;
 }
 
+static bool perceptual_decibels(const Perceptual *perceptual, const Scorer *scorer, const float *a, const float *b,
+                                double peak, double *out, Error *error) {
+    bool done = perceptual_distance(perceptual, scorer->rows, scorer->columns, a, b, peak + 1e-30, out, error);
+    *out = metric_to_decibels(METRIC_PERCEPTUAL, *out < 1e-9 ? 1e-9 : *out);
+    return done;
+}
+
+bool features_measure_perceptual(const Perceptual *perceptual, const Volume *grid, const Evidence *evidence,
+                                 const float *reference, double peak, SliceRecord *record, Error *error) {
+    SCRATCH(scratch);
+    Scorer scorer;
+    if (!scorer_init(&scorer, grid, &scratch))
+        return OUT_OF_MEMORY(error);
+    float *image = scorer_prepare(&scorer, evidence->image), *sample = scorer_prepare(&scorer, evidence->samples),
+          *truth = reference ? scorer_prepare(&scorer, reference) : NULL;
+    if (scratch.failed)
+        return OUT_OF_MEMORY(error);
+    for (size_t i = 0; i < scorer.size; i++)
+        sample[i] = hypotf(sample[i], (float)evidence->noise_floor);
+    double own_peak = grid->modality == MODALITY_CT ? CT_PEAK_HU : vector_max(image, scorer.size);
+    return perceptual_decibels(perceptual, &scorer, image, sample, own_peak, &record->sampled[METRIC_PERCEPTUAL],
+                               error) &&
+           (!truth ||
+            perceptual_decibels(perceptual, &scorer, image, truth, peak, &record->measured[METRIC_PERCEPTUAL], error));
+}
+
 void features_finish(SliceRecord *records, int slices, double peak, const double *descriptors,
                      double average[DESCRIPTORS]) {
     const double peak_decibels = 20 * log10(peak), negligible = 100, to_log = -M_LN10 / 20;

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "calibration/features.h"
-#include "recon/cosign.h"
 #include "recon/files.h"
+#include "recon/sampler.h"
 
 static const char KIND[] = "conrecon-calibration", BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
 enum { MAX_BYTES = 1 << 28, SLICE_VALUES = sizeof(SliceRecord) / sizeof(double) };
@@ -36,6 +36,25 @@ static bool numbers_from_json(json_t *json, double **values, const int *lengths,
     return fits;
 }
 
+static int column_count(RecordShape shape) { return SLICE_VALUES - (shape.perceptual ? 0 : 2); }
+
+/* A record's values in the file's order. The perceptual metric's two come last. */
+static double *column(SliceRecord *record, int index) {
+    enum { FIRST = METRIC_PERCEPTUAL };
+    if (index >= 2 * FIRST + FEATURES)
+        return index == 2 * FIRST + FEATURES ? &record->measured[FIRST] : &record->sampled[FIRST];
+    return index < FIRST       ? &record->measured[index]
+           : index < 2 * FIRST ? &record->sampled[index - FIRST]
+                               : &record->features[index - 2 * FIRST];
+}
+
+/* Between the records and values[rounds][slices][columns]. */
+static void exchange_slices(const Subject *subject, RecordShape shape, double *values, bool to_records) {
+    for (SliceRecord *record = subject->slices; record < subject_slices(subject, shape.rounds); record++)
+        for (int i = 0; i < column_count(shape); i++, values++)
+            *(to_records ? column(record, i) : values) = to_records ? *values : *column(record, i);
+}
+
 typedef struct {
     const char *key;
     double *values;
@@ -44,16 +63,23 @@ typedef struct {
 
 enum { SUBJECT_TABLES = 4 };
 
-static void subject_tables(const Subject *subject, RecordShape shape, Table tables[SUBJECT_TABLES]) {
+/* Gives the room for the last table, or NULL. */
+static double *subject_tables(const Subject *subject, RecordShape shape, Arena *arena, Table tables[SUBJECT_TABLES]) {
+    double *slices = NEW(arena, double, (size_t)shape.rounds * subject->slice_count * SLICE_VALUES);
     tables[0] = (Table){"descriptors", (double *)subject->descriptors, 1, {DESCRIPTORS}};
     tables[1] = (Table){"task_truths", (double *)subject->task_truths, 1, {shape.tasks}};
     tables[2] = (Table){"task_samples", subject->task_samples, 3, {shape.rounds, shape.tasks, shape.samples}};
-    tables[3] = (Table){"slices", (double *)subject->slices, 3, {shape.rounds, subject->slice_count, SLICE_VALUES}};
+    tables[3] = (Table){"slices", slices, 3, {shape.rounds, subject->slice_count, column_count(shape)}};
+    return slices;
 }
 
 json_t *subject_to_json(const Subject *subject, RecordShape shape) {
     Table tables[SUBJECT_TABLES];
-    subject_tables(subject, shape, tables);
+    SCRATCH(scratch);
+    double *slices = subject_tables(subject, shape, &scratch, tables);
+    if (!slices)
+        return NULL;
+    exchange_slices(subject, shape, slices, false);
     json_t *json = json_object();
     for (Table *table = tables; table < tables + SUBJECT_TABLES; table++)
         json_object_set_new(json, table->key,
@@ -66,10 +92,13 @@ bool subject_from_json(json_t *json, RecordShape shape, Arena *arena, Subject *s
     if (slices < 1 || slices > UINT16_MAX + 1 || !subject_init(subject, shape, (int)slices, arena))
         return false;
     Table tables[SUBJECT_TABLES];
-    subject_tables(subject, shape, tables);
+    SCRATCH(scratch);
+    double *values = subject_tables(subject, shape, &scratch, tables);
     for (Table *table = tables; table < tables + SUBJECT_TABLES; table++)
-        if (!numbers_from_json(json_object_get(json, table->key), &table->values, table->lengths, table->depth))
+        if (!values ||
+            !numbers_from_json(json_object_get(json, table->key), &table->values, table->lengths, table->depth))
             return false;
+    exchange_slices(subject, shape, values, true);
     return true;
 }
 
@@ -93,12 +122,14 @@ json_t *calibration_setup_to_json(const Calibration *calibration) {
     json_t *tasks = json_array(), *columns = json_array();
     for (int task = 0; task < calibration->shape.tasks; task++)
         json_array_append_new(tasks, json_string(calibration->tasks[task]));
-    for (int i = 0; i < 2 * METRICS; i++)
-        json_array_append_new(columns,
-                              json_sprintf("%s_%s", i < METRICS ? "measured" : "sampled", METRIC_NAMES[i % METRICS]));
+    for (int i = 0; i < 2 * METRIC_PERCEPTUAL; i++)
+        json_array_append_new(columns, json_sprintf("%s_%s", i < METRIC_PERCEPTUAL ? "measured" : "sampled",
+                                                    METRIC_NAMES[i % METRIC_PERCEPTUAL]));
     for (int i = 0; i < FEATURES; i++)
         json_array_append_new(columns, json_string(FEATURE_NAMES[i]));
-    return json_pack("{ss si sO so so so so so}", "kind", KIND, "format", CALIBRATION_FORMAT, "bound_to",
+    for (int i = 0; calibration->shape.perceptual && i < 2; i++)
+        json_array_append_new(columns, json_string(i ? "sampled_perceptual" : "measured_perceptual"));
+    return json_pack("{ss si sO so so so so so}", "kind", KIND, "format", 1 + calibration->shape.perceptual, "bound_to",
                      calibration->binding, "tasks", tasks, "round_ends",
                      integers_to_json(schedule->ends, schedule->rounds + 1), "steps",
                      integers_to_json(schedule->steps, schedule->count), "positions",
@@ -163,8 +194,9 @@ static bool read_fields(json_t *root, Calibration *calibration, Error *error) {
     int format;
     if (!kind || strcmp(kind, KIND) != 0 || !integer_from_json(json_object_get(root, "format"), 1, INT32_MAX, &format))
         return FAIL(error, "it is not a conrecon calibration: 'kind' or 'format' is missing or wrong");
-    if (format != CALIBRATION_FORMAT)
-        return FAIL(error, "it has format %d, and this version reads format %d", format, CALIBRATION_FORMAT);
+    if (format > CALIBRATION_FORMAT)
+        return FAIL(error, "it has format %d, and this version reads up to format %d", format, CALIBRATION_FORMAT);
+    calibration->shape.perceptual = format > 1;
     calibration->binding = json_incref(json_object_get(root, "bound_to"));
     if (!integer_from_json(json_object_get(calibration->binding, "samples"), 2, MAX_SAMPLES,
                            &calibration->shape.samples))

@@ -1,11 +1,12 @@
-/* A calibration and its JSON file. docs/certificates.md describes the format. */
+/* A calibration and its JSON file. docs/calibration.md describes the format. */
 #pragma once
 
 #include <jansson.h>
 
 #include "calibration/schedule.h"
 
-enum { CALIBRATION_FORMAT = 1 };
+/* A calibration with no perceptual metric is written in format 1. */
+enum { CALIBRATION_FORMAT = 2 };
 
 typedef struct {
     Arena arena;

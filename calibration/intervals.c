@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "recon/cosign.h"
+#include "recon/sampler.h"
 
 const char *const INTERVAL_NAMES[4] = {"ar", "lwr", "cqr", NULL};
 

@@ -4,19 +4,23 @@
 
 #include "recon/vectors.h"
 
-const char *const METRIC_NAMES[METRICS + 1] = {"psnr", "ssim", "rmse", NULL};
+const char *const METRIC_NAMES[METRICS + 1] = {"psnr", "ssim", "rmse", "perceptual", NULL};
 
 enum { REACH = 3, WINDOW = 2 * REACH + 1, MOMENTS = 5 };
 static const double SMALLEST_ERROR = 1e-6; /* of the peak; keeps identical images finite */
 
 double metric_to_decibels(Metric metric, double value) {
-    return metric == METRIC_SSIM ? -10 * log10(1 - value) : metric == METRIC_RMSE ? -20 * log10(value) : value;
+    return metric == METRIC_SSIM         ? -10 * log10(1 - value)
+           : metric == METRIC_RMSE       ? -20 * log10(value)
+           : metric == METRIC_PERCEPTUAL ? -10 * log10(value)
+                                         : value;
 }
 
 double metric_from_decibels(Metric metric, double decibels) {
-    return metric == METRIC_SSIM   ? fmax(-1, 1 - pow(10, -decibels / 10))
-           : metric == METRIC_RMSE ? pow(10, -decibels / 20)
-                                   : decibels;
+    return metric == METRIC_SSIM         ? fmax(-1, 1 - pow(10, -decibels / 10))
+           : metric == METRIC_RMSE       ? pow(10, -decibels / 20)
+           : metric == METRIC_PERCEPTUAL ? pow(10, -decibels / 10)
+                                         : decibels;
 }
 
 bool scorer_init(Scorer *scorer, const Volume *grid, Arena *arena) {

@@ -4,7 +4,7 @@
 #include "recon/arena.h"
 #include "recon/volume.h"
 
-typedef enum { METRIC_PSNR, METRIC_SSIM, METRIC_RMSE, METRICS } Metric;
+typedef enum { METRIC_PSNR, METRIC_SSIM, METRIC_RMSE, METRIC_PERCEPTUAL, METRICS } Metric;
 
 extern const char *const METRIC_NAMES[METRICS + 1];
 
@@ -35,7 +35,7 @@ double scorer_mean_square(const Scorer *scorer, const float *a, const float *b);
 /* 7 x 7 uniform windows, as scikit-image's structural_similarity, averaged over what is scored. */
 double scorer_ssim(const Scorer *scorer, const float *a, const float *b, double peak);
 
-/* Each metric, in decibels. False when memory runs out. */
+/* Each metric but the perceptual one, in decibels. False when memory runs out. */
 bool metrics_measure(const Volume *grid, const float *pixels, const float *reference, double peak,
                      double decibels[METRICS]);
 

@@ -27,6 +27,7 @@ enum { DESCRIPTORS = 14, MAX_ROUNDS = 32, MAX_TASKS = 8 };
 
 typedef struct {
     int rounds, tasks, samples;
+    bool perceptual; /* that metric is kept too */
 } RecordShape;
 
 typedef struct {

@@ -10,6 +10,7 @@
 #include "recon/vectors.h"
 
 enum { MAX_GRID = 4096, RESIDUAL_VIEWS = 16 };
+static const float GUESS_ERROR = 0.15F, ROW_POWER = 0.6F;
 static const float WATER = 0.5F; /* in the networks' units */
 static const double TV_WEIGHT =
     3.6; /* over the dense tissue's value: a Laplace prior, against data weighted by their noise */
@@ -164,6 +165,25 @@ typedef struct {
     Error *error;
 } Build;
 
+/* The counts behind the line integrals, where the noise is that of photons. A ray with none was read as half of one. */
+static bool set_counts(const Build *build, double scale, double floor) {
+    Problem *problem = &build->self->problem;
+    const Detector *detector = &build->detector;
+    size_t size = problem->op->data_size, cells = detector->geometry.cells;
+    if (!build->options.with_counts || !(detector->noise.per_photon > 0))
+        return true;
+    float *counts = NEW(&problem->arena, float, size), *flux = NEW(&problem->arena, float, size);
+    for (size_t i = 0; counts && flux && i < size; i++) {
+        double seen =
+            1 / detector_variance(detector, (int)(i / cells % detector->rows), (int)(i % cells), build->data[i]);
+        counts[i] = seen < 0.75 ? 0 : (float)seen;
+        flux[i] =
+            problem->is_filler && problem->is_filler[i] ? 0 : (float)fmin(seen * exp(fminf(build->data[i], 30)), 1e30);
+    }
+    problem->likelihood = (Likelihood){LIKELIHOOD_POISSON, counts, flux, (float)(1 / scale), (float)floor, ROW_POWER};
+    return !problem->arena.failed;
+}
+
 /* Scales the data in place into the operator's units. */
 static bool set_measurements(const Build *build, double scale) {
     Problem *problem = &build->self->problem;
@@ -192,8 +212,10 @@ static bool set_measurements(const Build *build, double scale) {
         variance[i] = (float)((deviation + floor) * (deviation + floor));
         total += is_filler && is_filler[i] ? 0 : deviation * deviation;
     }
-    vector_scale(data, (float)scale, size);
     problem->is_filler = is_filler;
+    if (!set_counts(build, scale, floor))
+        return false;
+    vector_scale(data, (float)scale, size);
     problem->measured = (Measurements){data, variance, (float)(sqrt(total / (double)real) + floor)};
     return true;
 }
@@ -360,6 +382,8 @@ static bool build_problem(Build *build, Readouts readouts) {
     vector_scale(image, (float)(water / mu), pixels);
     problem->pixel_scale = (scan->mu_water > 0 ? 1000 : mu) / water;
     problem->density = (float)build->views_a_turn / (float)MAX(grid->columns, grid->rows);
+    problem->guess_error = GUESS_ERROR;
+    problem->is_ill_conditioned = true;
     problem->tv_weight = (float)(TV_WEIGHT / (typical_edge(mu, dense, pixels, work) * water));
     problem->to_pixels = to_pixels;
     problem->adopt = adopt;

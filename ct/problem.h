@@ -8,7 +8,8 @@ typedef struct {
     FbpFilter filter;
     Rings rings;
     bool direct_only;
-    double centre_z; /* of a cone beam's volume, on the scale of Readout.z */
+    bool with_counts; /* also the Poisson likelihood */
+    double centre_z;  /* of a cone beam's volume, on the scale of Readout.z */
 } CtOptions;
 
 /* Fewer distinct views in a turn than pixels across the image, or too short an arc of them. */

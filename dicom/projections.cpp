@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <dcmtk/dcmdata/dctk.h>
+#include <filesystem>
 #include <fstream>
 #include <stdexcept>
 #include <string>
@@ -85,13 +86,12 @@ void read_geometry(DcmItem &data, Projection &out) {
         throw std::runtime_error("its detector's size, spacing or distances cannot be right");
 }
 
-void read_study(DcmDataset &data, Arena *arena, Projection &out) {
+void read_study(DcmDataset &data, Arena *arena, Study &study) {
     data.convertToUTF8();
     auto text = [&](const DcmTagKey &tag) {
         std::string value = dicom::text(text_of(find(data, tag.getGroup(), tag.getElement())).c_str(), 256);
         return arena_print(arena, "%s", value.c_str());
     };
-    Study &study = out.study;
     study.patient_name = text(DCM_PatientName);
     study.patient_id = text(DCM_PatientID);
     study.birth_date = text(DCM_PatientBirthDate);
@@ -103,6 +103,10 @@ void read_study(DcmDataset &data, Arena *arena, Projection &out) {
     study.uid = text(DCM_StudyInstanceUID);
     study.patient_position = text(DCM_PatientPosition);
     study.protocol = text(DCM_ProtocolName);
+    study.referrer = text(DCM_ReferringPhysicianName);
+    study.description = text(DCM_StudyDescription);
+    study.frame_uid = text(DCM_FrameOfReferenceUID);
+    study.series_date = study.series_time = study.institution = study.station = "";
     study.vendor = text(DCM_Manufacturer);
     study.model = text(DCM_ManufacturerModelName);
 }
@@ -137,26 +141,53 @@ bool looks_like_dicom(const char *path) {
     return std::memcmp(start + 128, "DICM", 4) == 0 || (dot && strcasecmp(dot, ".dcm") == 0);
 }
 
+bool silence() {
+    static const bool silenced = (OFLog::configure(OFLogger::OFF_LOG_LEVEL), true);
+    return silenced;
+}
+
 } // namespace
 
 ProjectionFile dicom_read_projection(const char *path, bool with_values, Arena *arena, Projection *projection,
                                      Error *error) {
-    static const bool silenced = (OFLog::configure(OFLogger::OFF_LOG_LEVEL), true);
     try {
         DcmFileFormat file;
-        if (!silenced || (!with_values && !looks_like_dicom(path)))
+        if (!silence() || (!with_values && !looks_like_dicom(path)))
             return FILE_OTHER;
         if (file.loadFile(path).bad())
             throw std::runtime_error("the DICOM file is damaged");
         *projection = Projection{};
         projection->series = arena_print(arena, "%s", text_of(find(*file.getDataset(), 0x0020, 0x000E)).c_str());
         read_geometry(*file.getDataset(), *projection);
-        (with_values ? read_values : read_study)(*file.getDataset(), arena, *projection);
+        with_values ? read_values(*file.getDataset(), arena, *projection)
+                    : read_study(*file.getDataset(), arena, projection->study);
         if (arena->failed)
             throw std::bad_alloc();
         return FILE_PROJECTION;
     } catch (const std::exception &failure) {
         error_set(error, "%s", failure.what());
         return FILE_REFUSED;
+    }
+}
+
+bool dicom_read_study(const char *path, Arena *arena, Study *study, Error *error) {
+    try {
+        DcmFileFormat file;
+        auto loads = [&](const std::filesystem::path &name) {
+            return silence() && file.loadFile(name.c_str()).good() && file.getDataset()->tagExists(DCM_PixelData);
+        };
+        bool found = false;
+        if (!std::filesystem::is_directory(path))
+            found = loads(path);
+        else
+            for (const auto &entry : std::filesystem::directory_iterator(path))
+                found = found || loads(entry.path());
+        if (!found)
+            file.clear();
+        *study = Study{};
+        read_study(*file.getDataset(), arena, *study);
+        return !arena->failed || OUT_OF_MEMORY(error);
+    } catch (const std::exception &failure) {
+        return FAIL(error, "%s: %s", path, failure.what());
     }
 }

@@ -69,7 +69,7 @@ void put_study(DcmItem &data, const Study &study) {
 // A CT Image must state its pixel size, so an image without one is a Secondary Capture.
 void put_modality(DcmItem &data, const Study &study, const Series &series) {
     bool ct = series.volume->modality == MODALITY_CT;
-    put(data, DCM_Modality, ct ? "CT" : "MR");
+    put(data, DCM_Modality, ct ? "CT" : series.volume->modality == MODALITY_MRI ? "MR" : "OT");
     if (series.volume->lacks_lengths) {
         put(data, DCM_SOPClassUID, UID_SecondaryCaptureImageStorage);
         put(data, DCM_ConversionType, "WSD");
@@ -104,12 +104,15 @@ void put_modality(DcmItem &data, const Study &study, const Series &series) {
 
 void put_origin(DcmItem &data, const Series &series, bool ct) {
     // An ORIGINAL CT image must be in HU.
-    bool learned = series_is_learned(&series), derived = learned || series.volume->lacks_water;
-    std::string type = std::string(derived ? "DERIVED" : "ORIGINAL") + "\\PRIMARY\\" +
+    bool learned = series_is_learned(&series), derived = learned || series.is_derived || series.volume->lacks_water;
+    std::string type = std::string(derived ? "DERIVED" : "ORIGINAL") +
+                       (series.is_derived ? "\\SECONDARY\\" : "\\PRIMARY\\") +
                        (ct                            ? "AXIAL"
                         : series.kind == SERIES_PHASE ? "PHASE MAP"
                                                       : "OTHER");
-    put(data, DCM_ImageType, type + (learned ? "\\LEARNED" : "") + (series.kind == SERIES_SPREAD ? "\\STD_DEV" : ""));
+    put(data, DCM_ImageType,
+        type + (learned ? "\\LEARNED" : "") +
+            (series_statistic(&series) ? std::string("\\") + series_statistic(&series) : ""));
     put(data, DCM_SeriesInstanceUID, new_uid());
     put(data, DCM_SeriesNumber, std::to_string(series.number));
     put(data, DCM_SeriesDescription, text(series.description, LONG_STRING));
@@ -224,14 +227,15 @@ void save(DcmFileFormat &file, const std::string &path) {
 }
 
 void write_series(const std::string &folder, const Study &study, const Series &series) {
-    bool ct = series.volume->modality == MODALITY_CT, is_attenuation = ct && series.kind != SERIES_SPREAD;
+    bool ct = series.volume->modality == MODALITY_CT, is_attenuation = ct && !series_statistic(&series);
+    const float *values = series.volume->values, *end = volume_slice(series.volume, series.volume->slices);
     double slope = choose_slope(series, is_attenuation && volume_is_in_hu(series.volume));
     DcmFileFormat file;
     DcmDataset &data = *file.getDataset();
     put_study(data, study);
     put_modality(data, study, series);
     put_origin(data, series, ct);
-    put_pixel_format(data, series, slope, is_attenuation || series.kind == SERIES_PHASE);
+    put_pixel_format(data, series, slope, is_attenuation || *std::min_element(values, end) < 0);
     for (int slice = 0; slice < series.volume->slices; slice++) {
         char name[32];
         std::snprintf(name, sizeof name, "/%05d.dcm", slice + 1);

@@ -19,7 +19,7 @@ typedef struct {
     double weight_kg, field_strength, frequency_hz, repetition_ms, flip_degrees; /* 0 where unknown */
 } Study;
 
-typedef enum { SERIES_CLASSICAL, SERIES_LEARNED, SERIES_SPREAD, SERIES_PHASE } SeriesKind;
+typedef enum { SERIES_CLASSICAL, SERIES_LEARNED, SERIES_SPREAD, SERIES_PHASE, SERIES_COMPONENT } SeriesKind;
 
 /* When an image was acquired. */
 typedef struct {
@@ -34,15 +34,20 @@ typedef struct {
     const char *description, *derivation;
     const char *certificate; /* a sentence for ImageComments, or NULL */
     const Volume *volume;
-    double window[2]; /* the values shown as black and white */
-    int echo;         /* from 1; 0 where there is only one */
-    double echo_ms;   /* 0 where unknown */
-    bool is_3d;
-    const Moment *moments; /* for each slice, or NULL */
+    double window[2];       /* the values shown as black and white */
+    int echo;               /* from 1; 0 where there is only one */
+    double echo_ms;         /* 0 where unknown */
+    bool is_3d, is_derived; /* from other images */
+    const Moment *moments;  /* for each slice, or NULL */
 } Series;
 
 static inline bool series_is_learned(const Series *series) {
-    return series->kind == SERIES_LEARNED || series->kind == SERIES_SPREAD;
+    return series->kind != SERIES_CLASSICAL && series->kind != SERIES_PHASE;
+}
+
+/* Value 5 of its ImageType, or NULL. */
+static inline const char *series_statistic(const Series *series) {
+    return series->kind == SERIES_SPREAD ? "STD_DEV" : series->kind == SERIES_COMPONENT ? "COMPONENT" : NULL;
 }
 
 static inline const char *series_notice(const Series *series) {

@@ -9,6 +9,7 @@
 #include <itkMetaDataObject.h>
 #include <itkMetaImageIO.h>
 #include <itkNiftiImageIO.h>
+#include <itkPNGImageIO.h>
 #include <stdexcept>
 
 namespace {
@@ -27,21 +28,24 @@ Names series_files(const std::string &folder) {
     return finder->GetFileNames(series[0]);
 }
 
+// It has no geometry, and its colours become their luminance.
+bool is_picture(const itk::ImageIOBase &io) { return dynamic_cast<const itk::PNGImageIO *>(&io); }
+
 itk::ImageIOBase::Pointer open_format(const std::string &path) {
     for (const itk::ImageIOBase::Pointer &io : std::initializer_list<itk::ImageIOBase::Pointer>{
              itk::NiftiImageIO::New().GetPointer(), itk::MetaImageIO::New().GetPointer(),
-             itk::GDCMImageIO::New().GetPointer()}) {
+             itk::PNGImageIO::New().GetPointer(), itk::GDCMImageIO::New().GetPointer()}) {
         if (!io->CanReadFile(path.c_str()))
             continue;
         io->SetFileName(path);
         io->ReadImageInformation();
-        if (io->GetNumberOfComponents() != 1)
+        if (io->GetNumberOfComponents() != 1 && !is_picture(*io))
             throw std::runtime_error("colour and vector images are not supported");
         if (io->GetNumberOfDimensions() > 3 && io->GetDimensions(3) > 1)
             throw std::runtime_error("images of more than three dimensions are not supported");
         return io;
     }
-    throw std::runtime_error("it is not a DICOM, NIfTI or MetaImage file");
+    throw std::runtime_error("it is not a DICOM, NIfTI, MetaImage or PNG file");
 }
 
 Modality modality_of(const itk::ImageIOBase &io) {
@@ -109,7 +113,7 @@ void read(const std::string &path, Arena *arena, Volume &volume) {
                       image.GetSpacing()[2],
                       NEW(arena, Frame, slices),
                       NEW(arena, float, size[0] * size[1] * slices),
-                      false,
+                      is_picture(*io),
                       false};
             std::string thickness;
             if (itk::ExposeMetaData(io->GetMetaDataDictionary(), "0018|0050", thickness) && !thickness.empty())

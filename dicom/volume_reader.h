@@ -1,4 +1,4 @@
-/* Reads a DICOM series, a NIfTI file or a MetaImage through ITK.
+/* Reads a DICOM series, a NIfTI file, a MetaImage or a PNG through ITK.
  * ITK is slow to load, so this is built as a module that only the commands which need it open. */
 #pragma once
 

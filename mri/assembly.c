@@ -11,6 +11,7 @@ enum { SENSE_ITERATIONS = 20, TILE = 16 };
 static const float SENSE_SPREAD = 0.1F;           /* Tikhonov's weight is (noise / this)^2 */
 static const float DARK = 0.05F, DARK_SPREAD = 6; /* of the bright level; noise levels */
 static const float TV_WEIGHT = 0.15F;             /* over the noise level */
+static const float GUESS_ERROR = 0.08F;
 
 typedef enum { REAL_VALUES, MAGNITUDES, ANGLES } Reading;
 
@@ -169,6 +170,7 @@ bool assembly_fit(MriProblem *self, float *data, float noise, float *image, doub
     double level = problem_noise_level(problem);
     *misfit = level > 0 ? problem->direct_residual / level : 0;
     problem->measured.noise *= (float)fmax(*misfit, 1);
+    problem->guess_error = GUESS_ERROR;
     problem->tv_weight = TV_WEIGHT / problem->measured.noise;
     return true;
 }

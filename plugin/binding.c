@@ -8,6 +8,7 @@
 #include "calibration/novelty.h"
 #include "plugin/input/input.h"
 #include "plugin/session.h"
+#include "recon/degradation.h"
 #include "recon/engine.h"
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -22,9 +23,7 @@ EXPORTED Scan *binding_scan(const char *path, int size[3], Error *error) {
 EXPORTED void binding_scan_free(Scan *scan) { scan_free(scan); }
 
 /* `facts` gets the rows of all planes, the columns, channels, data size, noise and density. */
-EXPORTED Problem *binding_problem(const Scan *scan, int slice, double facts[6], const float **data, Error *error) {
-    Problem *problem =
-        scan_problem(scan, slice, scan_readouts(scan, slice), (DirectOptions){.filter = FILTER_RAMP}, false, error);
+static Problem *describe(Problem *problem, double facts[6], const float **data) {
     if (problem) {
         const Operator *op = problem->op;
         memcpy(facts,
@@ -34,6 +33,12 @@ EXPORTED Problem *binding_problem(const Scan *scan, int slice, double facts[6], 
         *data = problem->measured.data;
     }
     return problem;
+}
+
+EXPORTED Problem *binding_problem(const Scan *scan, int slice, double facts[6], const float **data, Error *error) {
+    return describe(
+        scan_problem(scan, slice, scan_readouts(scan, slice), (DirectOptions){.filter = FILTER_RAMP}, false, error),
+        facts, data);
 }
 
 EXPORTED void binding_problem_free(Problem *problem) { problem_free(problem); }
@@ -47,7 +52,7 @@ EXPORTED void binding_adjoint(const Problem *problem, const float *data, float *
 }
 
 EXPORTED bool binding_solve(const Problem *problem, const float *spread, int iterations, float *image) {
-    return problem->op->methods->solve(problem->op, &problem->measured, spread, iterations, image);
+    return problem_solve_each(problem, spread, iterations, image);
 }
 
 EXPORTED bool binding_fbp(const Scan *scan, const float *angles, int views, const float *sinogram, float *image) {
@@ -58,12 +63,13 @@ EXPORTED bool binding_fbp(const Scan *scan, const float *angles, int views, cons
 EXPORTED bool binding_cosign(const Scan *scan, const char *model_path, int steps, float guidance, bool hard_step,
                              float *pixels, Error *error) {
     Model *model = model_load(model_path, error);
-    Settings settings = {.method = METHOD_COSIGN, .model = model, .cosign = {steps, guidance, !hard_step}};
+    Settings settings = {.method = METHOD_COSIGN, .model = model, .sampler = {steps, guidance, false, !hard_step}};
     Session *session = model ? session_reconstruct(scan, &settings, error) : NULL;
     const Result *result = session ? session_result(session) : NULL;
     bool done = result;
     if (done)
-        memcpy(pixels, result->image.values, result->image.slices * volume_slice_size(&result->image) * sizeof *pixels);
+        memcpy(pixels, result->made.image.values,
+               result->made.image.slices * volume_slice_size(&result->made.image) * sizeof *pixels);
     session_free(session);
     model_free(model);
     return done;
@@ -131,4 +137,21 @@ EXPORTED bool binding_judge(const Calibration *calibration, const Goal *goal, co
         }
     }
     return true;
+}
+
+EXPORTED bool binding_perceptual(const char *path, int rows, int columns, const float *a, const float *b,
+                                 double *distance, Error *error) {
+    Perceptual *perceptual = perceptual_load(path, error);
+    bool done = perceptual && perceptual_distance(perceptual, rows, columns, a, b, 1, distance, error);
+    perceptual_free(perceptual);
+    return done;
+}
+
+/* As binding_problem, for an image of size[2] that is measured in the networks' units. */
+EXPORTED Problem *binding_degradation(const char *text, const int *size, const float *measured, double noise,
+                                      double facts[6], const float **data, Error *error) {
+    Degradation degradation = {.noise = noise, .unit = 1};
+    return describe(
+        degradation_parse(text, &degradation, error) ? degradation_problem(&degradation, size, measured, error) : NULL,
+        facts, data);
 }

@@ -40,7 +40,7 @@ static uint64_t fingerprint(const Scan *scan) {
 static bool set_up(Run *run, const Scan *first, Error *error) {
     Calibration *calibration = run->calibration;
     const Calibrator *calibrator = run->calibrator;
-    run->settings.method = METHOD_COSIGN;
+    run->settings.method = run->settings.learned;
     run->settings.progress = NULL;
     if (scan_grid(first)->lacks_water)
         return FAIL(error, "CT is certified in HU, and the scan has no value for water; give --water");
@@ -48,16 +48,17 @@ static bool set_up(Run *run, const Scan *first, Error *error) {
         !rounds_schedule(first, calibrator->accelerations, calibrator->round_count, &calibration->arena,
                          &calibration->schedule, error))
         return false;
-    calibration->shape = (RecordShape){calibration->schedule.rounds, calibrator->tasks.count, run->settings.samples};
+    calibration->shape = (RecordShape){calibration->schedule.rounds, calibrator->tasks.count, run->settings.samples,
+                                       calibrator->tasks.perceptual};
     for (int task = 0; task < calibrator->tasks.count; task++)
         calibration->tasks[task] = calibrator->tasks.items[task].name;
-    calibration->binding = matching_describe(first, &run->settings);
+    calibration->binding = matching_describe(first, &run->settings, run->calibrator->tasks.perceptual);
     return run->settings.samples >= 2 || FAIL(error, "a calibration needs at least 2 samples");
 }
 
 static bool check_scan(Run *run, const Scan *scan, Entry *entry, Arena *arena, Error *error) {
     const Calibration *calibration = run->calibration;
-    json_t *binding = matching_describe(scan, &run->settings);
+    json_t *binding = matching_describe(scan, &run->settings, run->calibrator->tasks.perceptual);
     const char *difference = matching_difference(calibration->binding, binding, arena);
     json_decref(binding);
     if (difference)

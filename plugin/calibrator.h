@@ -8,9 +8,9 @@
 typedef struct {
     char *const *paths;
     int path_count;
-    Scan *(*read)(const char *path, InputOptions options, Error *error);
-    InputOptions input; /* called from several threads */
-    Settings settings;  /* with the model; its progress counts subjects */
+    Scan *(*read)(const char *path, InputOptions options, Error *error); /* from several threads */
+    InputOptions input;
+    Settings settings; /* with the model; its progress counts subjects */
     const double *accelerations;
     int round_count;
     Tasks tasks;

@@ -33,14 +33,15 @@ static bool check_match(Certification *self, const Scan *scan, Settings *learned
     const Request *request = &self->request;
     const Calibration *calibration = request->calibration;
     *learned = *settings;
-    learned->method = METHOD_COSIGN;
-    if (settings->method != METHOD_DEFAULT && settings->method != METHOD_COSIGN) {
-        REFUSE(self, "the calibration is for the method cosign, not %s", METHOD_NAMES[settings->method]);
+    learned->method = settings->learned;
+    if (settings->method != METHOD_DEFAULT && settings->method != matching_method(calibration->binding)) {
+        REFUSE(self, "the calibration is for the method %s, not %s",
+               METHOD_NAMES[matching_method(calibration->binding)], METHOD_NAMES[settings->method]);
         return true;
     }
     if (!settings_resolve(learned, scan, error))
         return false;
-    json_t *binding = matching_describe(scan, learned);
+    json_t *binding = matching_describe(scan, learned, request->tasks.perceptual);
     const char *difference = matching_difference(calibration->binding, binding, &self->arena);
     json_decref(binding);
     if (difference)
@@ -152,6 +153,8 @@ static bool finish(Certification *self, const Scan *scan, Error *error) {
 static void reset(Certification *self, const Scan *scan, const Settings *settings, const Request *request) {
     *self = (Certification){
         .request = *request, .settings = *settings, .modality = scan_grid(scan)->modality, .p_value = NAN};
+    if (request->goal.metric != METRIC_PERCEPTUAL)
+        self->request.tasks.perceptual = NULL;
 }
 
 bool certification_of_scan(Certification *self, const Scan *scan, const Settings *settings, const Request *request,
@@ -348,11 +351,11 @@ const char *goal_format(const Goal *goal, Modality modality, double value, bool 
                        : goal->metric == METRIC_RMSE && is_ct ? " HU"
                                                               : "";
     return arena_print(arena, "%.4g%s",
-                       is_bound ? rounded(value, quality && goal->metric != METRIC_RMSE ? floor : ceil) : value, unit);
+                       is_bound ? rounded(value, quality && goal->metric < METRIC_RMSE ? floor : ceil) : value, unit);
 }
 
 const char *certification_sentence(const Certification *self, Arena *arena) {
-    static const char *const CLAIMS[METRICS] = {"PSNR >=", "SSIM >=", "RMSE <="};
+    static const char *const CLAIMS[METRICS] = {"PSNR >=", "SSIM >=", "RMSE <=", " <="};
     const Goal *goal = &self->request.goal;
     if (self->reason)
         return NULL;
@@ -360,8 +363,9 @@ const char *certification_sentence(const Certification *self, Arena *arena) {
         arena_print(arena, "Certified at alpha = %g on %d subjects%s:", goal->alpha,
                     self->request.calibration->subject_count, self->request.tasks.count ? ", each claim alone" : "");
     if (goal->task == NO_TASK)
-        text = arena_print(arena, "%s %s %s on the worst slice, against the full scan.", text, CLAIMS[goal->metric],
-                           goal_format(goal, self->modality, self->verdict.bound, true, arena));
+        text = arena_print(arena, "%s %s%s %s on the worst slice, against the full scan.", text,
+                           goal->metric == METRIC_PERCEPTUAL ? request_metric_name(&self->request) : "",
+                           CLAIMS[goal->metric], goal_format(goal, self->modality, self->verdict.bound, true, arena));
     for (int task = 0; task < self->request.tasks.count; task++)
         text = arena_print(arena, "%s %s lies in [%.4g, %.4g].", text, self->request.tasks.items[task].name,
                            rounded(self->intervals[task].low, floor), rounded(self->intervals[task].high, ceil));

@@ -43,6 +43,11 @@ typedef struct {
     void *context;
 } Request;
 
+static inline const char *request_metric_name(const Request *request) {
+    return request->goal.metric == METRIC_PERCEPTUAL && request->tasks.perceptual ? request->tasks.perceptual->name
+                                                                                  : METRIC_NAMES[request->goal.metric];
+}
+
 struct Certification {
     Arena arena;
     Request request;

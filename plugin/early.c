@@ -42,7 +42,7 @@ static size_t slice_size(const Result *result) {
 }
 
 static void transfer(const Result *result, int slice, float *kept, bool to_result) {
-    const Volume *volumes[] = {&result->direct, &result->image, &result->spread};
+    const Volume *volumes[] = {&result->direct, &result->made.image, &result->made.spread};
     size_t size = slice_size(result);
     for (int i = 0; i < COUNT(volumes) && volumes[i]->values; i++, kept += size) {
         float *pixels = volumes[i]->values + slice * size;
@@ -54,7 +54,7 @@ static bool recall(void *context, const Result *result, int index, SliceSummary 
     const Slice *slice = &result->scan->slices[index];
     const Entry *entry = &((Early *)context)->entries[slice->id];
     if (!is_current(entry->kept, result->scan, slice) || entry->method != result->settings.method ||
-        result->phase.values /* whose reference needs the whole scan */)
+        result->phase.values || result->made.components->values /* neither is kept */)
         return false;
     transfer(result, index, entry->pixels, true);
     *summary = entry->summary;
@@ -64,7 +64,7 @@ static bool recall(void *context, const Result *result, int index, SliceSummary 
 static void keep(void *context, const Result *result, int index, const SliceSummary *summary) {
     const Slice *slice = &result->scan->slices[index];
     Entry *entry = &((Early *)context)->entries[slice->id];
-    size_t volumes = 1 + !!result->image.values + !!result->spread.values;
+    size_t volumes = 1 + !!result->made.image.values + !!result->made.spread.values;
     free(entry->pixels);
     entry->pixels = result->scan->is_part ? malloc(volumes * slice_size(result) * sizeof(float)) : NULL;
     entry->kept = entry->pixels ? version_of(result->scan, slice) : (Version){0};

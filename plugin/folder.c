@@ -23,7 +23,8 @@ static int is_series(const struct dirent *entry) {
 /* The output's series, if it is given; those of an earlier run; and last the report, so that a folder which has one is
  * complete. NULL when memory runs out. */
 static const char **list_entries(const char *path, const Output *output, Arena *arena) {
-    static const char *const REST[] = {"preview.png", "rounds.svg", FOR_PACS_MARK, "report.json", NULL};
+    static const char *const REST[] = {"preview.png", "components.png", "rounds.svg",
+                                       FOR_PACS_MARK, "report.json",    NULL};
     struct dirent **old = NULL;
     int found = scandir(path, &old, is_series, versionsort), own = output ? output->series_count : 0, count = 0;
     const char **names = NEW(arena, const char *, own + MAX(found, 0) + COUNT(REST));
@@ -66,10 +67,12 @@ static bool write_entries(const char *root, const Output *output, bool for_pacs,
         if (!dicom_write_series(path, &output->study, series, error))
             return false;
     }
-    int first_stack = 0;
+    int shown = 0, components = 0; /* of the first stack */
     for (int kind = 0; kind < SERIES_OF_ANY; kind++)
-        first_stack += output->whole[kind].volume != NULL;
-    return preview_write(path_join(&scratch, root, "preview.png"), output->series, first_stack, error) &&
+        *(kind + 1 < SERIES_OF_COMPONENT ? &shown : &components) += output->whole[kind].volume != NULL;
+    return preview_write(path_join(&scratch, root, "preview.png"), output->series, shown, error) &&
+           (!components || preview_write_components(path_join(&scratch, root, "components.png"), output->series + 1,
+                                                    output->series + shown, components, error)) &&
            (!output->round_count || plot_write(path_join(&scratch, root, "rounds.svg"), output, error)) &&
            (!for_pacs || write_mark(path_join(&scratch, root, FOR_PACS_MARK), error)) &&
            write_report(path_join(&scratch, root, "report.json"), output, error);

@@ -260,14 +260,17 @@ static bool prepare(Live *live, const char *xml, size_t length, Error *error) {
         live->scan->budget.limit = setup->memory;
     setup->threads = setup->threads ? setup->threads : omp_get_max_threads();
     live->settings =
-        parameters_settings(&setup->parameters, setup->models->of[scan_grid(live->scan)->modality], setup->calibration);
+        parameters_settings(&setup->parameters,
+                            setup->models->of[scan_grid(live->scan)->modality]
+                                             [method_role(parameters_learned(&setup->parameters, setup->calibration))],
+                            setup->calibration);
     live->settings.hooks = has_rounds(live) ? NULL : early_hooks(live->early);
     live->settings.cancelled = &live->cancelled;
     live->settings.progress = note_progress;
     live->settings.context = live;
     /* Settings that cannot work should fail now, and not when the patient has been scanned. */
     Settings trial = live->settings;
-    trial.method = trial.method == METHOD_DEFAULT && trial.model ? METHOD_COSIGN : trial.method;
+    trial.method = trial.method == METHOD_DEFAULT && trial.model ? trial.learned : trial.method;
     if (!settings_resolve(&trial, live->scan, error) || (has_rounds(live) && !prepare_rounds(live, error)))
         return false;
     live->running = pthread_create(&live->worker, NULL, work, live) == 0;

@@ -8,23 +8,27 @@
 enum { PIPELINE = 1 };
 
 /* These are left out of a binding while they have their usual value. */
-static const char *const RARE_KEYS[] = {"partitions", "rings", "photon_counts", "lacks_water"};
+static const char *const RARE_KEYS[] = {"method", "likelihood", "partitions", "rings", "photon_counts", "lacks_water"};
 
 static json_t *true_if(bool condition) { return condition ? json_true() : NULL; }
 
-json_t *matching_describe(const Scan *scan, const Settings *settings) {
+json_t *matching_describe(const Scan *scan, const Settings *settings, const Perceptual *perceptual) {
+    SCRATCH(scratch);
     const Study *study = &scan->header.study;
     const Volume *grid = scan_grid(scan);
     const int *encoded = mri_space(scan_mri(scan))->size;
     DirectOptions direct = scan_is_ct(scan) ? settings->direct : (DirectOptions){FILTER_AUTO, .rings = RINGS_AUTO};
     return json_pack(
-        "{ss ss ss sf si ss s[ii] s[ii] so* ss ss si sf si sI ss ss* so* so* si}", "modality",
+        "{ss* ss* ss* ss ss ss sf si ss s[ii] s[ii] so* ss ss si sf si sI ss ss* so* so* si}", "method",
+        settings->method == METHOD_COSIGN ? NULL : METHOD_NAMES[settings->method], "likelihood",
+        settings->method == METHOD_DDFIRE && settings->sampler.is_gaussian ? "gaussian" : NULL, "perceptual",
+        perceptual ? arena_print(&scratch, "%s:%s", perceptual->name, perceptual->graph->checksum) : NULL, "modality",
         MODALITY_NAMES[grid->modality], "vendor", study->vendor, "scanner_model", study->model, "field_strength",
         round(study->field_strength * 100) / 100, "channels", scan->channels, "trajectory",
         scan->header.encoding.trajectory, "matrix", grid->columns, grid->rows, "encoded_matrix", encoded[0], encoded[1],
         "partitions", encoded[2] > 1 ? json_integer(encoded[2]) : NULL, "protocol", study->protocol, "model",
-        settings->model->graph->checksum, "steps", settings->cosign.steps, "guidance",
-        round(settings->cosign.guidance * 1e4) / 1e4, "samples", settings->samples, "seed", (json_int_t)settings->seed,
+        settings->model->graph->checksum, "steps", settings->sampler.steps, "guidance",
+        round(settings->sampler.guidance * 1e4) / 1e4, "samples", settings->samples, "seed", (json_int_t)settings->seed,
         "filter", FILTER_NAMES[direct.filter], "rings", direct.rings == RINGS_AUTO ? NULL : RINGS_NAMES[direct.rings],
         "photon_counts", true_if(scan_ct(scan)->has_counts), "lacks_water", true_if(grid->lacks_water), "pipeline",
         PIPELINE);
@@ -78,14 +82,22 @@ static int chosen(json_t *binding, const char *key, const char *const *names, in
     return otherwise;
 }
 
+Method matching_method(json_t *binding) {
+    Method method = chosen(binding, "method", METHOD_NAMES, METHOD_COSIGN);
+    return method_is_learned(method) ? method : METHOD_COSIGN;
+}
+
 void matching_adopt_settings(json_t *binding, Settings *settings) {
     const char *model = json_string_value(json_object_get(binding, "model"));
     if (!settings->model || !model || strcmp(model, settings->model->graph->checksum) != 0)
         return; /* they may not suit this model, and there will be no certificate */
-    settings->cosign.steps = (int)within(binding, "steps", 1, settings->model->steps, settings->cosign.steps);
-    settings->cosign.guidance = (float)within(binding, "guidance", 0, 4, settings->cosign.guidance);
+    settings->sampler.steps =
+        (int)within(binding, "steps", 1, settings->model->steps ? settings->model->steps : MAX_EVALUATIONS,
+                    settings->sampler.steps);
+    settings->sampler.guidance = (float)within(binding, "guidance", 0, 4, settings->sampler.guidance);
     settings->samples = (int)within(binding, "samples", 2, MAX_SAMPLES, settings->samples);
     settings->seed = (uint64_t)within(binding, "seed", 0, INT32_MAX, (double)settings->seed);
+    settings->sampler.is_gaussian = json_object_get(binding, "likelihood");
     settings->direct.filter = chosen(binding, "filter", FILTER_NAMES, settings->direct.filter);
     settings->direct.rings = chosen(binding, "rings", RINGS_NAMES, settings->direct.rings);
 }

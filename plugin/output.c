@@ -19,7 +19,11 @@ bool output_choose_window(Series *series, const float *pixels, size_t count) {
     for (size_t i = 0; i < count; i += step)
         work[samples++] = pixels[i];
     double bright = vector_quantile(work, samples, 0.995);
-    if (series->kind == SERIES_PHASE) {
+    if (series->kind == SERIES_COMPONENT) {
+        series->window[1] = fmax(bright, -vector_quantile(work, samples, 0.005));
+        series->window[1] = series->window[1] > 0 ? series->window[1] : 1;
+        series->window[0] = -series->window[1];
+    } else if (series->kind == SERIES_PHASE) {
         series->window[0] = -M_PI;
         series->window[1] = M_PI;
     } else if (volume_is_in_hu(series->volume) && series->kind != SERIES_SPREAD) {
@@ -36,6 +40,10 @@ bool output_choose_window(Series *series, const float *pixels, size_t count) {
 
 Series output_direct_series(const Result *result, bool by_grappa, Arena *arena) {
     const Scan *scan = result->scan;
+    if (!scan)
+        return (Series){SERIES_OF_DIRECT, SERIES_CLASSICAL, "Before restoration",
+                        arena_print(arena, "The measurement of the problem %s, as an image", result->problem),
+                        .volume = &result->direct};
     const char *name = scan_is_ct(scan)                   ? (scan_ct(scan)->is_cone ? "cone-beam FBP" : "FBP")
                        : scan->header.encoding.is_gridded ? "non-Cartesian least squares"
                        : by_grappa                        ? "GRAPPA"
@@ -54,27 +62,38 @@ static void describe_series(const Result *result, const Certification *certifica
     if (result->phase.values)
         series[3] = (Series){SERIES_OF_PHASE, SERIES_PHASE, "Phase", "Phase of the direct image, in radians",
                              .volume = &result->phase};
+    const MethodVolumes *made = &result->made;
+    const char *name = METHOD_NAMES[settings->method],
+               *task = result->problem ? arena_print(arena, "restoration of %s", result->problem) : "reconstruction";
     if (settings->method == METHOD_TV)
-        series[1] = (Series){SERIES_OF_METHOD, SERIES_CLASSICAL, "Total variation", "Total-variation reconstruction",
-                             .volume = &result->image};
-    if (settings->method != METHOD_COSIGN)
+        series[1] = (Series){SERIES_OF_METHOD, SERIES_CLASSICAL, "Total variation",
+                             arena_print(arena, "Total-variation %s", task), .volume = &made->image};
+    if (!method_is_learned(settings->method))
         return;
     const char *learned =
         arena_print(arena,
-                    "Learned reconstruction (cosign, model %s, %d steps, guidance %g), held to the measurements. "
+                    "Learned %s (%s, model %s, %d steps, guidance %g), held to the measurements. "
                     "It may add or remove structure: compare with series 1.",
-                    settings->model->graph->checksum, settings->cosign.steps, settings->cosign.guidance);
+                    task, name, settings->model->graph->checksum, settings->sampler.steps, settings->sampler.guidance);
     series[1] = (Series){SERIES_OF_METHOD,
                          SERIES_LEARNED,
-                         "Learned (cosign), research use",
+                         arena_print(arena, "Learned (%s), research use", name),
                          learned,
                          certification ? certification_sentence(certification, arena) : NULL,
-                         .volume = &result->image};
-    if (result->spread.values)
+                         .volume = &made->image};
+    if (made->spread.values)
         series[2] =
             (Series){SERIES_OF_SPREAD, SERIES_SPREAD, "Spread of learned samples, research use",
                      arena_print(arena, "Standard deviation of %d posterior samples of series 2", settings->samples),
-                     .volume = &result->spread};
+                     .volume = &made->spread};
+    for (int i = 0; i < MAX_COMPONENTS && made->components[i].values; i++)
+        series[SERIES_OF_COMPONENT - 1 + i] = (Series){
+            SERIES_OF_COMPONENT + i, SERIES_COMPONENT,
+            arena_print(arena, "Uncertainty component %d, research use", i + 1),
+            arena_print(arena,
+                        "Principal component %d of %d posterior samples of series 2, one standard deviation long",
+                        i + 1, settings->samples),
+            .volume = &made->components[i]};
 }
 
 static const char *valid_uid(const char *given, Arena *arena) {
@@ -86,7 +105,8 @@ static const char *valid_uid(const char *given, Arena *arena) {
 
 /* The direct image takes the window of the method's, so that the two compare. */
 static bool add_stack(Output *output, const Scan *scan, int first, int end) {
-    const Moment *moments = stack_moments(scan, first, end, &output->arena);
+    const Moment *moments = scan ? stack_moments(scan, first, end, &output->arena) : NULL;
+    int planes = scan ? scan_planes(scan) : 1;
     Series *stack = output->series + output->series_count;
     Volume *parts = NEW(&output->arena, Volume, SERIES_OF_ANY);
     for (int kind = 0; parts && kind < SERIES_OF_ANY; kind++) {
@@ -96,10 +116,12 @@ static bool add_stack(Output *output, const Scan *scan, int first, int end) {
         Series *series = &output->series[output->series_count++];
         Volume *part = &parts[kind];
         *part = *whole;
-        part->slices = (end - first) * scan_planes(scan);
-        part->frames += (size_t)first * scan_planes(scan);
-        part->values = volume_slice(whole, first * scan_planes(scan));
-        *series = stack_series(scan, &scan->slices[first], output->whole[kind], &output->arena);
+        part->slices = (end - first) * planes;
+        part->frames += (size_t)first * planes;
+        part->values = volume_slice(whole, first * planes);
+        *series =
+            scan ? stack_series(scan, &scan->slices[first], output->whole[kind], &output->arena) : output->whole[kind];
+        series->is_derived = !scan;
         series->volume = part;
         series->moments = moments;
         if (!output_choose_window(series, part->values, part->slices * volume_slice_size(part)))
@@ -110,13 +132,13 @@ static bool add_stack(Output *output, const Scan *scan, int first, int end) {
     return parts;
 }
 
-bool output_complete(Output *output, const Scan *scan, Error *error) {
-    const Study *study = &scan->header.study;
+bool output_complete(Output *output, const Study *study, const Scan *scan, Error *error) {
     output->study = *study;
     output->study.uid = valid_uid(study->uid, &output->arena);
     output->study.frame_uid = valid_uid(study->frame_uid, &output->arena);
-    bool done = (output->series = NEW(&output->arena, Series, (size_t)SERIES_OF_ANY * scan->slice_count));
-    for (int first = 0; done && first < scan->slice_count; first = stack_end(scan, first))
+    bool done = (output->series = NEW(&output->arena, Series, (size_t)SERIES_OF_ANY * (scan ? scan->slice_count : 1)));
+    done = done && (scan || add_stack(output, NULL, 0, output->whole->volume->slices));
+    for (int first = 0; done && scan && first < scan->slice_count; first = stack_end(scan, first))
         done = add_stack(output, scan, first, stack_end(scan, first));
     return (done && output->report && !output->arena.failed) || OUT_OF_MEMORY(error);
 }
@@ -131,7 +153,7 @@ bool output_describe(Output *output, const Result *result, const Certification *
         output->rounds = certification->rounds;
         output->round_count = certification->round_count;
     }
-    return output_complete(output, result->scan, error);
+    return output_complete(output, result->scan ? &result->scan->header.study : result->study, result->scan, error);
 }
 
 const char *output_verdict(const Output *output, Arena *arena) {

@@ -4,7 +4,14 @@
 #include "plugin/certification.h"
 
 /* The last digit of a series' number. */
-enum { SERIES_OF_DIRECT = 1, SERIES_OF_METHOD, SERIES_OF_SPREAD, SERIES_OF_PHASE, SERIES_OF_ANY = SERIES_OF_PHASE };
+enum {
+    SERIES_OF_DIRECT = 1,
+    SERIES_OF_METHOD,
+    SERIES_OF_SPREAD,
+    SERIES_OF_PHASE,
+    SERIES_OF_COMPONENT,
+    SERIES_OF_ANY = SERIES_OF_PHASE + MAX_COMPONENTS
+};
 
 #define REPORT_JSON_FLAGS (JSON_INDENT(2) | JSON_REAL_PRECISION(9))
 
@@ -27,8 +34,9 @@ bool output_describe(Output *output, const Result *result, const Certification *
                      Error *error);
 void output_close(Output *output);
 
-/* For an output whose `whole` and report came from elsewhere: sets the study and the series. */
-bool output_complete(Output *output, const Scan *scan, Error *error);
+/* For an output whose `whole` and report came from elsewhere: sets the study and the series. Images that were
+ * restored have no scan. */
+bool output_complete(Output *output, const Study *study, const Scan *scan, Error *error);
 
 /* The certificate, or the reason for none, as a sentence. */
 const char *output_verdict(const Output *output, Arena *arena);

@@ -6,16 +6,17 @@
 
 /* The sampler's numbers are negative until they are given, since a calibration supplies their defaults. */
 typedef struct {
-    int method, filter, steps, samples, seed, metric, rule, interval, round_ends, unfolding, rings;
+    int method, filter, steps, samples, seed, metric, rule, interval, round_ends, unfolding, rings, likelihood,
+        components;
     bool phase;
     Corrections corrections;
     double guidance, alpha, shift;
-    const char *target;
+    const char *target, *perceptual;
     TextList tasks;
 } Parameters;
 
 enum { ROUND_ENDS_COUNTED, ROUND_ENDS_FLAGGED };
-enum { PARAMETER_COUNT = 21 };
+enum { PARAMETER_COUNT = 24 };
 
 Parameters parameters_default(void);
 
@@ -26,6 +27,9 @@ Option parameters_option(Parameters *parameters, const char *name);
 
 /* Checks that they agree with each other. `calibrated` says whether there will be a calibration. */
 bool parameters_goal(const Parameters *parameters, bool calibrated, Goal *goal, Error *error);
+
+/* The learned method that they call for, should one be needed. The calibration may be NULL. */
+Method parameters_learned(const Parameters *parameters, const Calibration *calibration);
 
 /* The model and the calibration may be NULL. */
 Settings parameters_settings(const Parameters *parameters, const Model *model, const Calibration *calibration);

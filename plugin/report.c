@@ -8,10 +8,10 @@
 static json_t *number_if(bool known, double value) { return known && isfinite(value) ? json_real(value) : json_null(); }
 
 static json_t *describe_sampler(const Settings *settings) {
-    if (settings->method != METHOD_COSIGN)
+    if (!method_is_learned(settings->method))
         return json_null();
-    return json_pack("{ss si sf si sI}", "model", settings->model->graph->checksum, "steps", settings->cosign.steps,
-                     "guidance", settings->cosign.guidance, "samples", settings->samples, "seed",
+    return json_pack("{ss si sf si sI}", "model", settings->model->graph->checksum, "steps", settings->sampler.steps,
+                     "guidance", settings->sampler.guidance, "samples", settings->samples, "seed",
                      (json_int_t)settings->seed);
 }
 
@@ -29,7 +29,7 @@ static json_t *describe_certificate(const Certification *certification) {
                                                    interval->estimate, "low", interval->low, "high", interval->high));
     }
     return json_pack("{ss sf sf si si ss sf so}", "metric",
-                     goal->task == NO_TASK ? METRIC_NAMES[goal->metric] : "width", "bound",
+                     goal->task == NO_TASK ? request_metric_name(request) : "width", "bound",
                      certification->verdict.bound, "alpha", goal->alpha, "subjects",
                      request->calibration->subject_count, "calibrating_subjects", certification->calibrating, "rule",
                      RULE_NAMES[goal->rule], "shift", goal->shift, "intervals", intervals);
@@ -69,21 +69,22 @@ static json_t *describe_warnings(const Result *result, const Certification *cert
 }
 
 static json_t *found_axis(const Scan *scan) {
-    return scan_is_ct(scan) && scan_ct(scan)->lacks_centre ? json_real(scan_ct(scan)->geometry.centre) : NULL;
+    return scan && scan_is_ct(scan) && scan_ct(scan)->lacks_centre ? json_real(scan_ct(scan)->geometry.centre) : NULL;
 }
 
 json_t *report_describe(const Result *result, const Certification *certification, double started) {
     const Volume *grid = &result->direct;
-    return json_pack(
-        "{ss ss s[ii] si so* ss ss? so sf si ss so so so so so ss? so so*}", "version", CONRECON_VERSION, "modality",
-        MODALITY_NAMES[grid->modality], "matrix", grid->columns, grid->rows, "slices", grid->slices, "axis_column",
-        found_axis(result->scan), "method", METHOD_NAMES[result->settings.method], "fallback",
-        result->settings.fallback, "sampler", describe_sampler(&result->settings), "seconds", omp_get_wtime() - started,
-        "threads", omp_get_max_threads(), "cpu_path", CPU_PATH_NAMES[cpu_path()], "residual",
-        number_if(true, result->residual), "noise_level", number_if(result->noise_level > 0, result->noise_level),
-        "residual_over_noise", number_if(result->noise_level > 0, result->residual_over_noise), "warnings",
-        describe_warnings(result, certification), "certificate", describe_certificate(certification), "reason",
-        certification ? certification->reason : "no calibration was given", "in_distribution_p",
-        number_if(true, certification ? certification->p_value : NAN), "rounds",
-        certification && certification->round_count ? describe_rounds(certification) : NULL);
+    return json_pack("{ss ss? ss* s[ii] si so* ss ss? so sf si ss so so so so so ss? so so*}", "version",
+                     CONRECON_VERSION, "modality", MODALITY_NAMES[grid->modality], "problem", result->problem, "matrix",
+                     grid->columns, grid->rows, "slices", grid->slices, "axis_column", found_axis(result->scan),
+                     "method", METHOD_NAMES[result->settings.method], "fallback", result->settings.fallback, "sampler",
+                     describe_sampler(&result->settings), "seconds", omp_get_wtime() - started, "threads",
+                     omp_get_max_threads(), "cpu_path", CPU_PATH_NAMES[cpu_path()], "residual",
+                     number_if(true, result->residual), "noise_level",
+                     number_if(result->noise_level > 0, result->noise_level), "residual_over_noise",
+                     number_if(result->noise_level > 0, result->residual_over_noise), "warnings",
+                     describe_warnings(result, certification), "certificate", describe_certificate(certification),
+                     "reason", certification ? certification->reason : "no calibration was given", "in_distribution_p",
+                     number_if(true, certification ? certification->p_value : NAN), "rounds",
+                     certification && certification->round_count ? describe_rounds(certification) : NULL);
 }

@@ -143,7 +143,7 @@ struct Rounds {
     double *task_values; /* [slices][tasks][samples] */
 };
 
-static bool observe(void *context, int slice, const Evidence *evidence) {
+static bool observe(void *context, int slice, const Evidence *evidence, Error *error) {
     const Rounds *rounds = context;
     const Volume *grid = scan_grid(rounds->scan);
     SliceRecord *record = &subject_slices(&rounds->subject, rounds->round)[slice];
@@ -154,9 +154,12 @@ static bool observe(void *context, int slice, const Evidence *evidence) {
                 task_on_slice(&rounds->tasks.items[task], grid, evidence->samples + sample * volume_slice_size(grid));
     for (int metric = 0; metric < METRICS; metric++)
         record->measured[metric] = NAN;
-    return features_measure(grid, evidence, record, rounds->descriptors + (size_t)slice * DESCRIPTORS) &&
-           (!rounds->reference || metrics_measure(grid, evidence->image, volume_slice(rounds->reference, slice),
-                                                  rounds->peak, record->measured));
+    const float *reference = rounds->reference ? volume_slice(rounds->reference, slice) : NULL;
+    bool measured = features_measure(grid, evidence, record, rounds->descriptors + (size_t)slice * DESCRIPTORS) &&
+                    (!reference || metrics_measure(grid, evidence->image, reference, rounds->peak, record->measured));
+    return (measured || OUT_OF_MEMORY(error)) &&
+           (!rounds->tasks.perceptual || features_measure_perceptual(rounds->tasks.perceptual, grid, evidence,
+                                                                     reference, rounds->peak, record, error));
 }
 
 static const Readouts *select_readouts(const Rounds *rounds, Arena *arena) {
@@ -185,7 +188,7 @@ bool rounds_next(Rounds *rounds, const Scan *scan, Error *error) {
         return FAIL_IN(error, "round %d", rounds->round + 1);
     double later_descriptors[DESCRIPTORS];
     features_finish(subject_slices(subject, rounds->round), subject->slice_count,
-                    metrics_peak(&rounds_result(rounds)->image), rounds->descriptors,
+                    metrics_peak(&rounds_result(rounds)->made.image), rounds->descriptors,
                     rounds->round ? later_descriptors : subject->descriptors);
     int stride = shape.tasks * shape.samples;
     for (int i = 0; i < stride; i++)
@@ -216,7 +219,8 @@ static bool measure_reference(Rounds *rounds, Error *error) {
 static bool prepare(Rounds *rounds, const Settings *settings, Error *error) {
     Arena *arena = &rounds->arena;
     size_t slices = scan_images(rounds->scan);
-    rounds->shape = (RecordShape){rounds->schedule->rounds, rounds->tasks.count, settings->samples};
+    rounds->shape =
+        (RecordShape){rounds->schedule->rounds, rounds->tasks.count, settings->samples, rounds->tasks.perceptual};
     rounds->descriptors = NEW(arena, double, slices *DESCRIPTORS);
     rounds->task_values = NEW(arena, double, slices * rounds->shape.tasks * rounds->shape.samples);
     if (!subject_init(&rounds->subject, rounds->shape, (int)slices, arena))

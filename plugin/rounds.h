@@ -2,6 +2,7 @@
  * certification both go through this, so that they see the same numbers. */
 #pragma once
 
+#include "calibration/perceptual.h"
 #include "calibration/schedule.h"
 #include "calibration/tasks.h"
 #include "plugin/session.h"
@@ -9,6 +10,7 @@
 typedef struct {
     const Task *items;
     int count;
+    Perceptual *perceptual; /* or NULL */
 } Tasks;
 
 /* Of a Cartesian protocol: its lines, and the partitions that each must have. */

@@ -79,9 +79,7 @@ bool scan_is_undersampled(const Scan *scan) {
 
 const char *scan_unfamiliar(const Scan *scan) {
     if (scan_is_ct(scan))
-        return scan_ct(scan)->is_cone         ? "it is a cone-beam scan"
-               : scan_grid(scan)->lacks_water ? "its attenuation is not known in HU"
-                                              : NULL;
+        return scan_ct(scan)->is_cone ? "it is a cone-beam scan" : scan_grid(scan)->lacks_water ? NOT_IN_HU : NULL;
     return scan->header.encoding.is_gridded ? "it is not Cartesian"
            : scan_mri(scan)->grid[2] > 1    ? "it is a 3D scan"
            : scan_mri(scan)->is_epi         ? "it is an EPI scan"
@@ -92,9 +90,10 @@ Problem *scan_problem(const Scan *scan, int slice, Readouts readouts, DirectOpti
                       Error *error) {
     const Slice *own = &scan->slices[slice];
     if (scan_is_ct(scan))
-        return ct_problem_create(
-            scan_ct(scan), readouts,
-            (CtOptions){options.filter, options.rings, direct_only, (own->lowest + own->highest) / 2}, error);
+        return ct_problem_create(scan_ct(scan), readouts,
+                                 (CtOptions){options.filter, options.rings, direct_only, options.with_counts,
+                                             (own->lowest + own->highest) / 2},
+                                 error);
     return mri_problem_create(
         scan_mri(scan), readouts,
         (MriOptions){options.unfolding, direct_only, options.phase ? scan->phase_reference : NULL}, error);

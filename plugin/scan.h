@@ -109,6 +109,8 @@ bool scan_is_imaging_row(const Scan *scan, const ISMRMRD_AcquisitionHeader *head
 
 bool scan_is_undersampled(const Scan *scan);
 
+#define NOT_IN_HU "its attenuation is not known in HU"
+
 /* Why the shipped networks are not to be trusted with this kind of scan, or NULL. */
 const char *scan_unfamiliar(const Scan *scan);
 
@@ -116,7 +118,8 @@ typedef struct {
     FbpFilter filter;
     Rings rings;
     Unfolding unfolding;
-    bool phase; /* MRI: also a phase image */
+    bool phase;       /* MRI: also a phase image */
+    bool with_counts; /* CT: also the Poisson likelihood */
 } DirectOptions;
 
 /* The problem of a slice's readouts, or of some of them. */

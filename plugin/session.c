@@ -9,15 +9,15 @@
 #include "plugin/slice.h"
 #include "recon/vectors.h"
 
-const char *const METHOD_NAMES[4] = {"direct", "tv", "cosign", NULL};
-
-Settings settings_default(void) { return (Settings){.method = METHOD_DEFAULT, .cosign.guidance = 1, .samples = 4}; }
+Settings settings_default(void) {
+    return (Settings){.method = METHOD_DEFAULT, .learned = METHOD_COSIGN, .sampler.guidance = 1, .samples = 4};
+}
 
 Method settings_method(const Settings *settings, const Scan *scan) {
     return settings->method != METHOD_DEFAULT ? settings->method
            : !scan_is_undersampled(scan)      ? METHOD_DIRECT
            : scan_unfamiliar(scan)            ? METHOD_TV
-                                              : METHOD_COSIGN;
+                                              : settings->learned;
 }
 
 bool settings_resolve(Settings *settings, const Scan *scan, Error *error) {
@@ -27,21 +27,14 @@ bool settings_resolve(Settings *settings, const Scan *scan, Error *error) {
     settings->method = settings_method(settings, scan);
     if (settings->is_default && settings->method == METHOD_TV)
         settings->fallback = scan_unfamiliar(scan);
-    if (settings->method != METHOD_COSIGN)
-        return true;
-    if (!model || !model->steps)
-        return FAIL(error, "cosign needs a ControlNet model, not a %s", model ? model->kind : "missing one");
-    if (strcmp(model->modality, modality) != 0)
-        return FAIL(error, "the model is for %s, and the scan is %s", model->modality, modality);
-    if (settings->cosign.steps > model->steps)
-        return FAIL(error, "the model has only %d steps", model->steps);
-    if (!settings->cosign.steps)
-        settings->cosign.steps = model->steps;
-    return settings->samples != 1 || FAIL(error, "a spread needs at least 2 samples; 0 draws none");
+    if (!method_check(settings->method, model, &settings->sampler, settings->samples, settings->components, error))
+        return false;
+    return !method_is_learned(settings->method) || strcmp(model->modality, modality) == 0 ||
+           FAIL(error, "the model is for %s, and the scan is %s", model->modality, modality);
 }
 
 typedef struct {
-    Cosign *cosign;
+    Sampler *sampler;
 } Worker;
 
 struct Session {
@@ -66,8 +59,9 @@ typedef struct {
 static void work(Queue *queue, Worker *worker, int end) {
     Session *session = queue->session;
     const Settings *settings = &session->result.settings;
-    if (!worker->cosign)
-        worker->cosign = cosign_create(settings->model, settings->cosign);
+    bool learned = method_is_learned(settings->method);
+    if (!worker->sampler && learned)
+        worker->sampler = sampler_create(settings->model, settings->sampler);
     for (;;) {
         int slice = -1;
         pthread_mutex_lock(&queue->lock);
@@ -77,8 +71,8 @@ static void work(Queue *queue, Worker *worker, int end) {
         if (slice < 0)
             return;
         Error error;
-        SliceJob job = {&session->result, queue->round, slice, &session->slices[slice], worker->cosign};
-        bool done = job.cosign ? slice_reconstruct(&job, &error) : OUT_OF_MEMORY(&error);
+        SliceJob job = {&session->result, queue->round, slice, &session->slices[slice], worker->sampler};
+        bool done = job.sampler || !learned ? slice_reconstruct(&job, &error) : OUT_OF_MEMORY(&error);
         pthread_mutex_lock(&queue->lock);
         if (done && settings->progress) {
             settings->progress(settings->context, ++queue->done, session->slice_count);
@@ -99,33 +93,9 @@ static void summarise(Session *session) {
     if (settings->fallback)
         warnings_add(&result->warnings, "series 2 is by tv, since the model was not trained for this scan: %s",
                      settings->fallback);
-    for (int index = 0; index < session->slice_count; index++) {
-        const SliceSummary *slice = &session->slices[index].summary;
-        result->by_grappa |= slice->by_grappa;
-        if (slice->unfamiliar)
-            warnings_add(&result->warnings, "the model was not trained for this scan, and may make the image worse: %s",
-                         slice->unfamiliar);
-        if (slice->residual > result->residual || isnan(slice->residual)) {
-            result->residual = slice->residual;
-            result->noise_level = slice->noise_level;
-        }
-        if (slice->noise_level > 0)
-            result->residual_over_noise = fmax(result->residual_over_noise, slice->residual / slice->noise_level);
-        for (int i = 0; i < COUNT(slice->warnings); i++)
-            if (slice->warnings[i])
-                warnings_add(&result->warnings, "%s", slice->warnings[i]);
-    }
-    if (settings->method != METHOD_COSIGN)
-        return;
-    if (result->residual_over_noise > CONSISTENCY_LIMIT)
-        warnings_add(
-            &result->warnings,
-            "no image was found that fits the data: the residual is %.1f times the noise level; check the geometry",
-            result->residual_over_noise);
-    if (settings->samples && (settings->cosign.steps != settings->model->steps || settings->cosign.guidance != 1 ||
-                              settings->model->renoise))
-        warnings_add(&result->warnings,
-                     "the samples were not trained for these settings, so series 3 may understate the error");
+    for (int index = 0; index < session->slice_count; index++)
+        result_add_slice(result, &session->slices[index].summary);
+    result_check(result);
 }
 
 /* As many slices at a time as there are threads, or as there is memory for. A volume has work for all threads. */
@@ -135,8 +105,9 @@ static bool choose_lanes(Session *session, Error *error) {
     Method method = session->result.settings.method;
     size_t pixels = (size_t)grid->columns * (scan_is_ct(scan) ? grid->rows : scan_mri(scan)->grid[1]);
     size_t lane = scan_working_bytes(scan, method == METHOD_DIRECT);
-    if (method == METHOD_COSIGN)
-        lane += pixels * (NETWORK_BYTES_A_PIXEL + (size_t)SAMPLER_BYTES_A_VOXEL * (scan_planes(scan) - 1));
+    if (method_is_learned(method))
+        lane += pixels * (NETWORK_BYTES_A_PIXEL + (size_t)SAMPLER_BYTES_A_VOXEL * (scan_planes(scan) - 1) +
+                          sizeof(float) * 2 * session->result.settings.samples * scan_planes(scan));
     session->lanes =
         scan_planes(scan) > 1 ? 1 : (int)CLAMP(session->budget.limit / 2 / lane, 1, (size_t)session->threads);
     return budget_take(&session->budget, lane * MIN(session->lanes + (session->lanes > 1), session->slice_count),
@@ -172,13 +143,13 @@ static bool prepare(Session *session, Error *error) {
     Settings *settings = &result->settings;
     if (!settings_resolve(settings, session->result.scan, error) || !choose_lanes(session, error))
         return false;
-    result->direct = scan_new_volume(session->result.scan, &session->arena);
-    if (settings->method != METHOD_DIRECT)
-        result->image = scan_new_volume(session->result.scan, &session->arena);
-    if (settings->method == METHOD_COSIGN && settings->samples)
-        result->spread = scan_new_volume(session->result.scan, &session->arena);
-    if (settings->direct.phase && !scan_is_ct(result->scan))
-        result->phase = scan_new_volume(session->result.scan, &session->arena);
+    Volume *volumes[RESULT_VOLUMES];
+    size_t bytes = sizeof(float) * scan_images(result->scan) * volume_slice_size(scan_grid(result->scan));
+    if (!budget_take(&session->budget, bytes * (settings->components + settings->direct.phase), error))
+        return false;
+    for (int i = result_list_volumes(result, settings->direct.phase && !scan_is_ct(result->scan), volumes) - 1; i >= 0;
+         i--)
+        *volumes[i] = scan_new_volume(result->scan, &session->arena);
     session->slices = NEW(&session->arena, SliceState, session->slice_count);
     session->workers = NEW(&session->arena, Worker, session->lanes + 1);
     return !session->arena.failed || OUT_OF_MEMORY(error);
@@ -203,7 +174,7 @@ void session_free(Session *session) {
     for (int slice = 0; session->slices && slice < session->slice_count; slice++)
         problem_free(session->slices[slice].problem);
     for (int worker = 0; session->workers && worker <= session->lanes; worker++)
-        cosign_free(session->workers[worker].cosign);
+        sampler_free(session->workers[worker].sampler);
     budget_release(&session->budget);
     arena_free(&session->arena);
     free(session);

@@ -2,14 +2,8 @@
 #pragma once
 
 #include "calibration/features.h"
+#include "plugin/method.h"
 #include "plugin/scan.h"
-#include "recon/cosign.h"
-
-/* The default is the direct image alone for a full scan. For any other it is cosign, or tv where the scan is unlike
- * those that the model was trained on. */
-typedef enum { METHOD_DIRECT, METHOD_TV, METHOD_COSIGN, METHOD_DEFAULT } Method;
-
-extern const char *const METHOD_NAMES[4];
 
 typedef struct Result Result;
 
@@ -29,13 +23,16 @@ typedef struct {
 } SliceHooks;
 
 typedef struct {
-    Method method;
+    /* The default is the direct image alone for a full scan. For any other it is `learned`, or tv where the scan is
+     * unlike those that the model was trained on. */
+    Method method, learned;
     bool is_default;      /* the user named no method */
     const char *fallback; /* why the default is tv, if it is */
     DirectOptions direct;
-    const Model *model;    /* for cosign */
-    CosignSettings cosign; /* 0 steps mean all of the model's */
-    int samples;           /* 0, or at least 2 */
+    const Model *model;      /* for the learned method */
+    SamplerSettings sampler; /* 0 steps mean the default */
+    int samples;             /* 0, or at least 2 */
+    int components;
     uint64_t seed;
     void (*progress)(void *context, int done, int total); /* optional; never called by two threads at once */
     void *context;
@@ -52,9 +49,12 @@ Method settings_method(const Settings *settings, const Scan *scan);
 bool settings_resolve(Settings *settings, const Scan *scan, Error *error);
 
 struct Result {
-    const Scan *scan;
-    Settings settings;                   /* as used: no defaults are left in them */
-    Volume direct, image, spread, phase; /* series 1 to 4; `values` is NULL where there is none */
+    const Scan *scan; /* NULL for restored images, which have the next two */
+    const Study *study;
+    const char *problem;
+    Settings settings;    /* as used: no defaults are left in them */
+    Volume direct, phase; /* `values` is NULL where there is none */
+    MethodVolumes made;
     bool undersampled, by_grappa;
     double residual, noise_level; /* of the slice with the largest residual; the level is 0 for a direct image, and the
                                      residual NaN where it is not known */
@@ -62,12 +62,21 @@ struct Result {
     Warnings warnings;
 };
 
+enum { RESULT_VOLUMES = 4 + MAX_COMPONENTS };
+
+/* Those that its settings call for. Returns how many. */
+int result_list_volumes(Result *result, bool with_phase, Volume *volumes[RESULT_VOLUMES]);
+
+/* The residuals and the warnings: of each slice, and then of the whole. */
+void result_add_slice(Result *result, const SliceSummary *slice);
+void result_check(Result *result);
+
 /* One round of a multi-round scan. */
 typedef struct {
     const Scan *scan;         /* with the slices of the session's first, and perhaps more readouts */
     const Readouts *readouts; /* for each slice; they hold those of the round before */
-    /* Called for each learned image, from several threads at once. False means that memory ran out. */
-    bool (*observe)(void *context, int image, const Evidence *evidence);
+    /* Called for each learned image, from several threads at once. */
+    bool (*observe)(void *context, int image, const Evidence *evidence, Error *error);
     void *context;
 } Round;
 

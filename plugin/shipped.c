@@ -23,11 +23,20 @@ const char *shipped_file(Arena *arena, const char *name) {
     return path ? path : "";
 }
 
-Model *shipped_model(const char *folder, Modality modality, Error *error) {
+static const char *model_path(Arena *arena, const char *folder, Modality modality, Role role) {
+    static const char *const STAGES[ROLES] = {"cosign", "consistency", "denoiser", "gan"};
+    const char *path = arena_print(arena, "%s/%s-%s.onnx", folder ? folder : shipped_file(arena, "models"),
+                                   MODALITY_NAMES[modality], STAGES[role]);
+    return path ? path : "";
+}
+
+Model *shipped_model(const char *folder, Modality modality, Role role, Error *error) {
     SCRATCH(scratch);
-    const char *path = arena_print(&scratch, "%s/%s-cosign.onnx", folder ? folder : shipped_file(&scratch, "models"),
-                                   MODALITY_NAMES[modality]);
-    return (path || OUT_OF_MEMORY(error)) ? model_load(path, error) : NULL;
+    const char *path = model_path(&scratch, folder, modality, role);
+    if (role != ROLE_GENERATOR || modality == MODALITY_MRI || access(path, F_OK) == 0)
+        return model_load(path, error);
+    error_set(error, "gan needs a generator, and the shipped one is for MRI");
+    return NULL;
 }
 
 bool models_load_file(Models *models, const char *path, Error *error) {
@@ -35,23 +44,27 @@ bool models_load_file(Models *models, const char *path, Error *error) {
     if (!model)
         return false;
     for (int i = 0; i < COUNT(models->of); i++)
-        if (model->steps && strcmp(model->modality, MODALITY_NAMES[i]) == 0) {
-            model_free(models->of[i]);
-            return (models->of[i] = model);
+        if (strcmp(model->modality, MODALITY_NAMES[i]) == 0) {
+            model_free(models->of[i][model->role]);
+            return (models->of[i][model->role] = model);
         }
     model_free(model);
-    return FAIL(error, "model %s: it is not a ControlNet for ct or mri", path);
+    return FAIL(error, "model %s: it is not for ct or mri", path);
 }
 
 bool models_complete(Models *models, const char *folder, Error *error) {
+    SCRATCH(scratch);
     for (int i = 0; i < COUNT(models->of); i++)
-        if (!models->of[i] && !(models->of[i] = shipped_model(folder, i, error)))
-            return false;
+        for (Role role = 0; role < ROLES; role++)
+            if (!models->of[i][role] &&
+                (role == ROLE_CONTROLNET || access(model_path(&scratch, folder, i, role), F_OK) == 0) &&
+                !(models->of[i][role] = shipped_model(folder, i, role, error)))
+                return false;
     return true;
 }
 
 void models_close(Models *models) {
-    for (int i = 0; i < COUNT(models->of); i++)
-        model_free(models->of[i]);
+    for (int i = 0; i < COUNT(models->of) * ROLES; i++)
+        model_free(models->of[i / ROLES][i % ROLES]);
     *models = (Models){0};
 }

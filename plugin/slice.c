@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "plugin/placement.h"
-#include "recon/tv.h"
 #include "recon/vectors.h"
 
 static const float LOWEST_TRAINED_DENSITY[] = {[MODALITY_CT] = 0.019F, [MODALITY_MRI] = 0.055F};
@@ -20,33 +19,8 @@ static float *slice_in(const SliceJob *job, const Volume *volume) {
     return volume->values + job->index * slice_size(job);
 }
 
-static bool reconstruct_tv(const SliceJob *job, Problem *problem, Error *error) {
-    SCRATCH(scratch);
-    float *image = NEW(&scratch, float, operator_image_size(problem->op));
-    int iterations = image ? tv_reconstruct(problem, image) : 0;
-    if (!iterations)
-        return OUT_OF_MEMORY(error);
-    if (iterations == TV_MAX_ITERATIONS)
-        problem_warn(problem, "TV reached its iteration limit before it converged");
-    problem->to_pixels(problem, image, slice_in(job, &job->result->image));
-    job->state->summary.residual = problem_residual(problem, image);
-    return true;
-}
-
-static void deviation(const float *samples, int count, size_t size, float *out) {
-    for (size_t i = 0; i < size; i++) {
-        double mean = 0, squares = 0;
-        for (int sample = 0; sample < count; sample++)
-            mean += samples[sample * size + i];
-        mean /= count;
-        for (int sample = 0; sample < count; sample++)
-            squares += (samples[sample * size + i] - mean) * (samples[sample * size + i] - mean);
-        out[i] = (float)sqrt(squares / (count - 1));
-    }
-}
-
 /* The last round's image in this problem's terms, and what the new data say of it. */
-static bool look_back(const SliceJob *job, const Problem *problem, Arena *arena, CosignStart *start,
+static bool look_back(const SliceJob *job, const Problem *problem, Arena *arena, SamplerStart *start,
                       Evidence *evidence) {
     size_t size = operator_image_size(problem->op), pixels = slice_size(job);
     float *adopted = NEW(arena, float, size), *revised = NEW(arena, float, size),
@@ -55,7 +29,7 @@ static bool look_back(const SliceJob *job, const Problem *problem, Arena *arena,
     if (arena->failed)
         return false;
     problem->adopt(problem, job->state->problem, job->state->end.image, adopted);
-    if (!cosign_revise(job->cosign, problem, memcpy(revised, adopted, size * sizeof *revised)))
+    if (!sampler_revise(job->sampler, problem, memcpy(revised, adopted, size * sizeof *revised)))
         return false;
     problem->to_pixels(problem, revised, revised_pixels);
     evidence->revised = revised_pixels;
@@ -69,7 +43,7 @@ static Random own_random(const Slice *slice, uint64_t seed) {
     return placement_frame_rank(slice) ? random_split(random, placement_frame_rank(slice) + MAX_SAMPLES + 1) : random;
 }
 
-static bool observe_planes(const SliceJob *job, Evidence evidence) {
+static bool observe_planes(const SliceJob *job, Evidence evidence, Error *error) {
     SCRATCH(scratch);
     int planes = scan_planes(job->result->scan);
     size_t size = volume_slice_size(&job->result->direct);
@@ -79,52 +53,50 @@ static bool observe_planes(const SliceJob *job, Evidence evidence) {
     for (int plane = 0; samples && plane < planes; plane++) {
         for (size_t sample = 0; sample < (size_t)evidence.sample_count; sample++)
             memcpy(samples + sample * size, all_samples + (sample * planes + plane) * size, size * sizeof *samples);
-        if (!job->round->observe(job->round->context, job->index * planes + plane, &evidence))
+        if (!job->round->observe(job->round->context, job->index * planes + plane, &evidence, error))
             return false;
         const float **images[] = {&evidence.direct, &evidence.image, &evidence.previous, &evidence.revised};
         for (int i = 0; i < COUNT(images); i++)
             *images[i] = *images[i] ? *images[i] + size : NULL;
     }
-    return samples;
+    return samples || OUT_OF_MEMORY(error);
 }
 
-static bool reconstruct_learned(const SliceJob *job, Problem *problem, Error *error) {
+static bool run_method(const SliceJob *job, Problem *problem, Error *error) {
     SCRATCH(scratch);
     const Result *result = job->result;
     SliceState *state = job->state;
     size_t size = slice_size(job);
-    int count = result->settings.samples;
-    float *pixels = slice_in(job, &result->image), *samples = NEW(&scratch, float, count *size);
+    int count = job->sampler ? result->settings.samples : 0;
+    SamplerStart start;
+    bool warm = state->problem && state->problem->density >= WARM_START_SHARE * problem->density;
+    MethodRun run = {&result->made,
+                     job->index * size,
+                     size,
+                     job->sampler,
+                     warm ? &start : NULL,
+                     own_random(&result->scan->slices[job->index], result->settings.seed),
+                     count,
+                     .samples = NEW(&scratch, float, count *size)};
     Evidence evidence = {problem->direct,
-                         pixels,
-                         samples,
+                         slice_in(job, &result->made.image),
+                         run.samples,
                          count,
                          .noise = problem->measured.noise * problem->pixel_scale,
                          .noise_floor = problem->noise_floor};
-    CosignStart start;
-    if (!samples || (state->problem && !look_back(job, problem, &scratch, &start, &evidence)))
+    if (!run.samples || (state->problem && !look_back(job, problem, &scratch, &start, &evidence)))
         return OUT_OF_MEMORY(error);
-    bool warm = state->problem && state->problem->density >= WARM_START_SHARE * problem->density;
-    Random random = own_random(&result->scan->slices[job->index], result->settings.seed);
-    const float *image = cosign_estimate(job->cosign, problem, warm ? &start : NULL, random_split(random, 0), error);
-    if (!image)
+    if (!method_run(&run, problem, error))
         return false;
-    problem->to_pixels(problem, image, pixels);
-    state->summary.residual = problem_residual(problem, image);
-    if (job->round) {
-        state->end.image = arena_copy(&problem->arena, image, operator_image_size(problem->op), sizeof *image);
-        state->end.memory = cosign_copy_memory(job->cosign, &problem->arena, &state->end.memory_size);
-        evidence.correction = problem->pixel_scale * cosign_last_correction(job->cosign);
-    }
-    for (int drawn = 0; drawn < count; drawn++) {
-        const float *sample = cosign_sample(job->cosign, problem, random_split(random, drawn + 1), error);
-        if (!sample)
-            return false;
-        problem->to_pixels(problem, sample, samples + drawn * size);
-    }
-    if (count)
-        deviation(samples, count, size, slice_in(job, &result->spread));
-    return !job->round || (!problem->arena.failed && observe_planes(job, evidence)) || OUT_OF_MEMORY(error);
+    state->summary.residual = run.residual;
+    if (!job->round)
+        return true;
+    SamplerStart end = run.outcome.end;
+    state->end =
+        (SamplerStart){arena_copy(&problem->arena, end.image, operator_image_size(problem->op), sizeof(float)),
+                       arena_copy(&problem->arena, end.memory, end.memory_size, sizeof(float)), end.memory_size};
+    evidence.correction = problem->pixel_scale * run.outcome.correction;
+    return (!problem->arena.failed || OUT_OF_MEMORY(error)) && observe_planes(job, evidence, error);
 }
 
 static bool is_finite(const SliceJob *job, const Volume *volume) {
@@ -138,6 +110,14 @@ const char *slice_unfamiliar(const Scan *scan, const Problem *problem) {
                                                                                   : NULL;
 }
 
+/* Only a ControlNet has learned anything of the operator. */
+static const char *unfamiliar_to(Method method, const Scan *scan, const Problem *problem) {
+    bool knows_operator = method == METHOD_COSIGN || method == METHOD_GAN;
+    return knows_operator                                              ? slice_unfamiliar(scan, problem)
+           : method_is_learned(method) && scan_grid(scan)->lacks_water ? NOT_IN_HU
+                                                                       : NULL;
+}
+
 static bool refuse_nan(Error *error) {
     return FAIL(error, "the image holds NaN or infinity: the samples are too large or too small to reconstruct");
 }
@@ -148,8 +128,7 @@ static bool solve(const SliceJob *job, Problem *problem, const SliceHooks *hooks
     SliceSummary *summary = &job->state->summary;
     problem->cancelled = result->settings.cancelled;
     *summary = (SliceSummary){problem->direct_residual, method == METHOD_DIRECT ? 0 : problem_noise_level(problem),
-                              .unfamiliar = method == METHOD_COSIGN ? slice_unfamiliar(result->scan, problem) : NULL,
-                              problem->by_grappa};
+                              .unfamiliar = unfamiliar_to(method, result->scan, problem), problem->by_grappa};
     if (summary->unfamiliar && result->settings.is_default)
         return FAIL(error, "%s", summary->unfamiliar);
     memcpy(slice_in(job, &result->direct), problem->direct, slice_size(job) * sizeof(float));
@@ -160,14 +139,13 @@ static bool solve(const SliceJob *job, Problem *problem, const SliceHooks *hooks
     if (hooks)
         hooks->show_direct(hooks->context, result, job->index, summary->by_grappa);
     /* A CT grid grows to hold the object, and so can be far larger than the header says. */
-    if (method == METHOD_COSIGN &&
+    if (job->sampler &&
         operator_pixels(problem->op) / problem->op->planes > result->scan->budget.limit / NETWORK_BYTES_A_PIXEL)
         return FAIL(error, "the object spans too many pixels for the memory that a scan may have");
-    if (method != METHOD_DIRECT &&
-        !(method == METHOD_TV ? reconstruct_tv(job, problem, error) : reconstruct_learned(job, problem, error)))
+    if (method != METHOD_DIRECT && !run_method(job, problem, error))
         return false;
     memcpy(summary->warnings, problem->warnings, sizeof summary->warnings);
-    return (is_finite(job, &result->image) && is_finite(job, &result->spread) &&
+    return (is_finite(job, &result->made.image) && is_finite(job, &result->made.spread) &&
             (method == METHOD_DIRECT || isfinite(summary->residual))) ||
            refuse_nan(error);
 }
@@ -186,6 +164,7 @@ bool slice_reconstruct(const SliceJob *job, Error *error) {
     DirectOptions options = settings->direct;
     options.unfolding =
         job->round ? UNFOLD_SENSE : options.unfolding; /* a calibration rests on features of this image */
+    options.with_counts = settings->method == METHOD_DDFIRE && !settings->sampler.is_gaussian;
     Problem *problem =
         scan_problem(result->scan, job->index, readouts, options, settings->method == METHOD_DIRECT, error);
     bool done = problem && solve(job, problem, hooks, error) &&

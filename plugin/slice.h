@@ -10,7 +10,7 @@ typedef struct {
 
     /* Kept from one round to the next; the problem's arena owns the start. */
     Problem *problem;
-    CosignStart end;
+    SamplerStart end;
 } SliceState;
 
 typedef struct {
@@ -18,7 +18,7 @@ typedef struct {
     const Round *round;   /* or NULL */
     int index;
     SliceState *state;
-    Cosign *cosign;
+    Sampler *sampler; /* for a learned method */
 } SliceJob;
 
 /* Why the model is not to be trusted with this problem of this scan, or NULL. */

@@ -1,25 +1,23 @@
-#include "recon/cosign.h"
-
+/* A ControlNet and the hard consistency step, in turn: cosign, and the GAN's generator. training/sampler.py is the
+ * twin. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "recon/engine.h"
+#include "recon/denoiser.h"
 #include "recon/tv.h"
 #include "recon/vectors.h"
 
 /* Training fixes these. */
-static const float DATA_DEVIATION = 0.5F, HINT_SPREAD = 0.3F, RENOISE_SPREAD = 0.03F;
+static const float RENOISE_SPREAD = 0.03F;
 static const float CORRECTION_GAIN = 4, SPREAD_OVER_LEVEL = 0.3F;
-enum { HINT_ITERATIONS = 8, HINT_IMAGES = 3 };
+enum { HINT_IMAGES = 3 };
 enum { IN_IMAGE, IN_LEVEL, IN_HINTS, IN_SCAN, IN_MEMORY, IN_GUIDANCE, INPUTS };
 enum { OUT_IMAGE, OUT_TRUST, OUT_MEMORY, OUTPUTS };
 
-static const double CONSISTENCY_AIM = 1.3; /* noise levels */
-
-struct Cosign {
+typedef struct {
     const Model *model;
-    CosignSettings settings;
+    SamplerSettings settings;
 
     Arena arena; /* the rest, for images of `shape` */
     Engine *engine;
@@ -27,10 +25,10 @@ struct Cosign {
     int planes;
     size_t size, memory_size; /* of all planes */
     const float *outputs[OUTPUTS];
-    float *hint, *estimate, *correction, *noisy, *result, *trial, *spread, *memory;
-};
+    float *hint, *estimate, *correction, *noisy, *result, *spread, *memory;
+} Cosign;
 
-Cosign *cosign_create(const Model *model, CosignSettings settings) {
+static void *create(const Model *model, SamplerSettings settings) {
     Cosign *cosign = calloc(1, sizeof *cosign);
     if (cosign)
         *cosign = (Cosign){.model = model, .settings = settings};
@@ -43,19 +41,14 @@ static void drop_plan(Cosign *cosign) {
     *cosign = (Cosign){.model = cosign->model, .settings = cosign->settings};
 }
 
-void cosign_free(Cosign *cosign) {
-    if (cosign)
-        drop_plan(cosign);
+static void destroy(void *cosign) {
+    drop_plan(cosign);
     free(cosign);
-}
-
-static bool same_shape(Shape a, Shape b) {
-    return a.channels == b.channels && a.rows == b.rows && a.columns == b.columns;
 }
 
 static bool plan(Cosign *cosign, const Operator *op, Error *error) {
     Shape shape = {op->channels, op->rows, op->columns};
-    if (same_shape(shape, cosign->shape) && op->planes == cosign->planes)
+    if (shape_equals(shape, cosign->shape) && op->planes == cosign->planes)
         return true;
     drop_plan(cosign);
     const Graph *graph = cosign->model->graph;
@@ -70,14 +63,14 @@ static bool plan(Cosign *cosign, const Operator *op, Error *error) {
     Shape expected[OUTPUTS] = {padded, {1, rows, columns}, memory}, found;
     for (int i = 0; i < OUTPUTS; i++) {
         cosign->outputs[i] = engine_output(cosign->engine, i, &found);
-        if (!same_shape(found, expected[i]))
+        if (!shape_equals(found, expected[i]))
             return FAIL(error, "output %d of the model has the wrong shape", i);
     }
     cosign->size = operator_image_size(op);
     cosign->memory_size = (size_t)op->planes * memory.channels * memory.rows * memory.columns;
     cosign->memory = NEW(&cosign->arena, float, cosign->memory_size);
-    float **images[] = {&cosign->hint,   &cosign->estimate, &cosign->correction, &cosign->noisy,
-                        &cosign->result, &cosign->trial,    &cosign->spread};
+    float **images[] = {&cosign->hint,  &cosign->estimate, &cosign->correction,
+                        &cosign->noisy, &cosign->result,   &cosign->spread};
     for (int i = 0; i < COUNT(images); i++)
         *images[i] = NEW(&cosign->arena, float, cosign->size);
     if (cosign->arena.failed)
@@ -164,10 +157,8 @@ static bool run_network(Cosign *cosign, const Problem *problem, Evaluation how, 
 }
 
 static bool hard_step(Cosign *cosign, const Problem *problem, float *image, Error *error) {
-    Operator *op = problem->op;
     return cosign->settings.skip_hard_step ||
-           op->methods->solve(op, &problem->measured, cosign->spread, cosign->model->solver_iterations, image) ||
-           OUT_OF_MEMORY(error);
+           problem_solve_each(problem, cosign->spread, cosign->model->solver_iterations, image) || OUT_OF_MEMORY(error);
 }
 
 /* The paper's sampler. */
@@ -187,14 +178,10 @@ static bool run_renoising(Cosign *cosign, const Problem *problem, Random random,
     return true;
 }
 
-bool cosign_revise(const Cosign *cosign, const Problem *problem, float *image) {
-    return problem_solve(problem, RENOISE_SPREAD, cosign->model->solver_iterations, image);
-}
-
 /* Makes a start look like the state after `step` steps. */
-static bool resume(Cosign *cosign, const Problem *problem, const CosignStart *start, int step) {
+static bool resume(Cosign *cosign, const Problem *problem, const SamplerStart *start, int step) {
     copy_image(cosign, cosign->estimate, start->image);
-    if (!cosign_revise(cosign, problem, cosign->estimate))
+    if (!problem_solve(problem, RENOISE_SPREAD, cosign->model->solver_iterations, cosign->estimate))
         return false;
     for (size_t i = 0; i < cosign->size; i++)
         cosign->correction[i] = (cosign->estimate[i] - start->image[i]) / cosign->model->levels[step - 1];
@@ -202,10 +189,9 @@ static bool resume(Cosign *cosign, const Problem *problem, const CosignStart *st
     return true;
 }
 
-static bool run_refining(Cosign *cosign, const Problem *problem, const CosignStart *start, Error *error) {
+static bool run_refining(Cosign *cosign, const Problem *problem, const SamplerStart *start, Error *error) {
     float *estimate = cosign->estimate, *correction = cosign->correction;
     int first = start && start->memory_size == cosign->memory_size ? cosign->settings.steps / 2 : 0;
-    copy_image(cosign, estimate, cosign->hint);
     if (first && !resume(cosign, problem, start, first))
         return OUT_OF_MEMORY(error);
     for (int step = first; step < cosign->settings.steps; step++) {
@@ -219,33 +205,7 @@ static bool run_refining(Cosign *cosign, const Problem *problem, const CosignSta
         for (size_t i = 0; i < cosign->size; i++)
             correction[i] = (estimate[i] - correction[i]) / level;
     }
-    copy_image(cosign, cosign->result, estimate);
     return true;
-}
-
-/* The network chose how far each hard step could go. Whatever it chose, the result must fit the data: this repeats
- * the step, trusting the image less each time, for as long as that brings the residual down. */
-static const float *finish(Cosign *cosign, const Problem *problem, Error *error) {
-    if (!vector_is_finite(cosign->result, cosign->size)) {
-        error_set(error, "the model gave NaN or infinity");
-        return NULL;
-    }
-    if (cosign->settings.skip_hard_step)
-        return cosign->result;
-    double aim = CONSISTENCY_AIM * problem_noise_level(problem), residual = problem_residual(problem, cosign->result);
-    for (int attempt = 0; attempt < 8 && residual > aim; attempt++) {
-        copy_image(cosign, cosign->trial, cosign->result);
-        if (!problem_solve(problem, ldexpf(0.005F, attempt), 10, cosign->trial)) {
-            error_set(error, "out of memory");
-            return NULL;
-        }
-        double lower = problem_residual(problem, cosign->trial);
-        if (lower < 0.97 * residual) {
-            copy_image(cosign, cosign->result, cosign->trial);
-            residual = lower;
-        }
-    }
-    return cosign->result;
 }
 
 static bool make_hint(Cosign *cosign, const Problem *problem) {
@@ -255,39 +215,42 @@ static bool make_hint(Cosign *cosign, const Problem *problem) {
         copy_image(cosign, cosign->hint, problem->backprojection);
         return true;
     }
-    vector_fill(cosign->hint, 0, cosign->size);
-    return problem_solve(problem, HINT_SPREAD, HINT_ITERATIONS, cosign->hint);
+    return problem_first_guess(problem, cosign->hint);
 }
 
-const float *cosign_estimate(Cosign *cosign, const Problem *problem, const CosignStart *start, Random random,
-                             Error *error) {
+/* A generator has no estimate: its samples start from the hint. */
+static bool begin(void *state, const Problem *problem, const SamplerStart *start, Random random,
+                  SamplerOutcome *outcome, Error *error) {
+    Cosign *cosign = state;
+    const Model *model = cosign->model;
     if (!plan(cosign, problem->op, error) || !(make_hint(cosign, problem) || OUT_OF_MEMORY(error)))
-        return NULL;
+        return false;
     vector_fill(cosign->correction, 0, cosign->size);
     vector_fill(cosign->memory, 0, cosign->memory_size);
-    bool done = cosign->model->renoise ? run_renoising(cosign, problem, random, error)
-                                       : run_refining(cosign, problem, start, error);
-    return done ? finish(cosign, problem, error) : NULL;
+    copy_image(cosign, cosign->estimate, cosign->hint);
+    if (model->role == ROLE_GENERATOR)
+        return true;
+    if (!(model->renoise ? run_renoising(cosign, problem, random, error) : run_refining(cosign, problem, start, error)))
+        return false;
+    *outcome =
+        (SamplerOutcome){{model->renoise ? cosign->result : cosign->estimate, cosign->memory, cosign->memory_size},
+                         model->levels[cosign->settings.steps - 1] * vector_norm(cosign->correction, cosign->size) /
+                             sqrt((double)cosign->size)};
+    return true;
 }
 
-const float *cosign_sample(Cosign *cosign, const Problem *problem, Random random, Error *error) {
+static float *draw(void *state, const Problem *problem, Random random, Error *error) {
+    Cosign *cosign = state;
     const Model *model = cosign->model;
     if (model->renoise)
-        return run_renoising(cosign, problem, random, error) ? finish(cosign, problem, error) : NULL;
+        return run_renoising(cosign, problem, random, error) ? cosign->result : NULL;
     copy_image(cosign, cosign->noisy, cosign->estimate);
     random_add_noise(random, model->sample_level, cosign->noisy, cosign->size);
     Evaluation how = {
         cosign->estimate, cosign->estimate, model->sample_level, 1, model->levels[model->steps - 1], false};
-    if (!run_network(cosign, problem, how, cosign->result, error))
-        return NULL;
-    return hard_step(cosign, problem, cosign->result, error) ? finish(cosign, problem, error) : NULL;
+    return run_network(cosign, problem, how, cosign->result, error) && hard_step(cosign, problem, cosign->result, error)
+               ? cosign->result
+               : NULL;
 }
 
-const float *cosign_copy_memory(const Cosign *cosign, Arena *arena, size_t *size) {
-    return arena_copy(arena, cosign->memory, *size = cosign->memory_size, sizeof(float));
-}
-
-double cosign_last_correction(const Cosign *cosign) {
-    double level = cosign->model->levels[cosign->settings.steps - 1];
-    return level * vector_norm(cosign->correction, cosign->size) / sqrt((double)cosign->size);
-}
+const SamplerMethods CONTROLLED_METHODS = {create, destroy, begin, draw};

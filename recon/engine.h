@@ -8,6 +8,10 @@ typedef struct {
     int channels, rows, columns;
 } Shape;
 
+static inline bool shape_equals(Shape a, Shape b) {
+    return a.channels == b.channels && a.rows == b.rows && a.columns == b.columns;
+}
+
 typedef struct Engine Engine;
 
 /* One shape for each input of the graph, which must outlive the engine. */

@@ -11,9 +11,10 @@
 #include "recon/vectors.h"
 
 const char *const NODE_NAMES[NODE_KINDS] = {
-    "Conv",   "ConvTranspose", "Gemm",         "Relu",   "LeakyRelu", "Sigmoid",     "Tanh",
-    "Add",    "Sub",           "Mul",          "Div",    "MaxPool",   "AveragePool", "GlobalAveragePool",
-    "Concat", "SpaceToDepth",  "DepthToSpace", "Resize", "Flatten"};
+    "Conv",    "ConvTranspose", "Gemm",         "Relu",        "LeakyRelu",
+    "Sigmoid", "Tanh",          "Sqrt",         "Add",         "Sub",
+    "Mul",     "Div",           "MaxPool",      "AveragePool", "GlobalAveragePool",
+    "Concat",  "SpaceToDepth",  "DepthToSpace", "Resize",      "Flatten"};
 
 enum { MAX_FILE_BYTES = 1 << 30, MAX_TENSORS = 8192, MAX_DIMENSION = 1 << 20, MAX_WINDOW = 256, MAX_STACK = 64 << 10 };
 

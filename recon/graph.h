@@ -14,6 +14,7 @@ typedef enum {
     NODE_LEAKY_RELU,
     NODE_SIGMOID,
     NODE_TANH,
+    NODE_SQRT,
     NODE_ADD,
     NODE_SUB,
     NODE_MUL,

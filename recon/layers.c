@@ -8,13 +8,13 @@
 
 enum { MAX_FUSED = 4, FEWEST_WINOGRAD_PIXELS = 512 };
 
-static bool is_activation(NodeKind kind) { return kind >= NODE_RELU && kind <= NODE_TANH; }
+static bool is_activation(NodeKind kind) { return kind >= NODE_RELU && kind <= NODE_SQRT; }
 static bool is_arithmetic(NodeKind kind) { return kind >= NODE_ADD && kind <= NODE_DIV; }
 
 static const dnnl_alg_kind_t ALGORITHMS[NODE_KINDS] = {
     [NODE_RELU] = dnnl_eltwise_relu, [NODE_LEAKY_RELU] = dnnl_eltwise_relu, [NODE_SIGMOID] = dnnl_eltwise_logistic,
-    [NODE_TANH] = dnnl_eltwise_tanh, [NODE_ADD] = dnnl_binary_add,          [NODE_SUB] = dnnl_binary_sub,
-    [NODE_MUL] = dnnl_binary_mul,    [NODE_DIV] = dnnl_binary_div};
+    [NODE_TANH] = dnnl_eltwise_tanh, [NODE_SQRT] = dnnl_eltwise_sqrt,       [NODE_ADD] = dnnl_binary_add,
+    [NODE_SUB] = dnnl_binary_sub,    [NODE_MUL] = dnnl_binary_mul,          [NODE_DIV] = dnnl_binary_div};
 
 static float slope(const Node *node) { return node->kind == NODE_LEAKY_RELU ? node->alpha : 0; }
 

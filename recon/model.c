@@ -29,14 +29,16 @@ static bool read_sampler(Model *model, Error *error) {
     const char *levels;
     int sampler, hint;
     double level, iterations;
-    if (!read_choice(model, "conrecon.sampler", (const char *[]){"refine", "renoise", NULL}, &sampler, error) ||
+    if (!read_choice(model, "conrecon.sampler", (const char *[]){"refine", "renoise", "draw", NULL}, &sampler, error) ||
         !read_choice(model, "conrecon.hint", (const char *[]){"backprojection", "least-squares", "tv", NULL}, &hint,
                      error) ||
         !read_number(model, "conrecon.sample_level", 1e-4, 100, &level, error) ||
         !read_number(model, "conrecon.solver_iterations", 1, 100, &iterations, error) ||
         !read_text(model, "conrecon.levels", &levels, error))
         return false;
-    model->renoise = sampler;
+    model->renoise = sampler == 1;
+    model->role = sampler == 2 ? ROLE_GENERATOR : ROLE_CONTROLNET;
+    model->problem = graph_property(model->graph, "conrecon.problem");
     model->hint = hint;
     model->sample_level = (float)level;
     model->solver_iterations = (int)iterations;
@@ -61,7 +63,14 @@ static bool read_metadata(Model *model, Error *error) {
         !read_number(model, "conrecon.size_multiple", 2, 256, &multiple, error))
         return false;
     model->size_multiple = (int)multiple;
-    return strcmp(model->kind, "controlnet") != 0 || read_sampler(model, error);
+    int role;
+    if (!read_choice(model, "conrecon.kind", (const char *[]){"controlnet", "consistency", "denoiser", NULL}, &role,
+                     error))
+        return false;
+    model->role = role;
+    return role == ROLE_CONTROLNET ? read_sampler(model, error)
+                                   : (model->graph->input_count == 2 && model->graph->output_count == 1) ||
+                                         FAIL(error, "a %s model has two inputs and one output", model->kind);
 }
 
 Model *model_load(const char *path, Error *error) {

@@ -1,8 +1,13 @@
 #include "recon/problem.h"
 
 #include <math.h>
+#include <string.h>
 
+#include "recon/tv.h"
 #include "recon/vectors.h"
+
+static const float GUESS_SPREAD = 0.3F; /* training fixes these */
+enum { GUESS_ITERATIONS = 8 };
 
 void problem_warn(Problem *problem, const char *text) {
     for (int i = 0; text && i < PROBLEM_WARNINGS; i++)
@@ -26,9 +31,13 @@ double problem_residual(const Problem *problem, const float *image) {
     SCRATCH(scratch);
     Operator *op = problem->op;
     float *predicted = NEW(&scratch, float, op->data_size);
-    if (!predicted)
+    if (!predicted || problem->is_blind)
         return NAN;
     op->methods->forward(op, image, predicted);
+    if (likelihood_is_nonlinear(&problem->likelihood)) {
+        likelihood_misfit(&problem->likelihood, op->data_size, predicted);
+        return relative_to_data(problem, vector_norm(predicted, op->data_size));
+    }
     for (size_t i = 0; problem->is_filler && i < op->data_size; i++)
         predicted[i] = problem->is_filler[i] ? problem->measured.data[i] : predicted[i];
     return relative_to_data(problem, vector_distance(predicted, problem->measured.data, op->data_size));
@@ -41,12 +50,55 @@ double problem_noise_level(const Problem *problem) {
     return relative_to_data(problem, problem->measured.noise * sqrt(measurements));
 }
 
+bool problem_linearise(const Problem *problem, const float *image, float variance, bool exactly, Arena *arena,
+                       Measurements *measured) {
+    const Likelihood *likelihood = &problem->likelihood;
+    Operator *op = problem->op;
+    *measured = problem->measured;
+    if (!likelihood_is_nonlinear(likelihood) && !(exactly && likelihood->kind != LIKELIHOOD_GAUSSIAN))
+        return true;
+    float *data = NEW(arena, float, op->data_size), *variances = NEW(arena, float, op->data_size);
+    if (!data || !variances)
+        return false;
+    op->methods->forward(op, image, data);
+    likelihood_linearise(likelihood, variance * likelihood->row_power, &problem->measured, op->data_size, data,
+                         variances);
+    measured->data = data;
+    measured->variance = variances;
+    return true;
+}
+
+bool problem_solve_each(const Problem *problem, const float *spread, int iterations, float *image) {
+    SCRATCH(scratch);
+    Measurements measured;
+    return problem->is_blind || (problem_linearise(problem, image, *spread * *spread, false, &scratch, &measured) &&
+                                 problem->op->methods->solve(problem->op, &measured, spread, iterations, image));
+}
+
+static float *filled(const Operator *op, float value, Arena *arena) {
+    float *values = NEW(arena, float, operator_pixels(op));
+    if (values)
+        vector_fill(values, value, operator_pixels(op));
+    return values;
+}
+
 bool problem_solve(const Problem *problem, float spread, int iterations, float *image) {
     SCRATCH(scratch);
-    Operator *op = problem->op;
-    float *spreads = NEW(&scratch, float, operator_pixels(op));
-    if (!spreads)
-        return false;
-    vector_fill(spreads, spread, operator_pixels(op));
-    return op->methods->solve(op, &problem->measured, spreads, iterations, image);
+    const float *spreads = filled(problem->op, spread, &scratch);
+    return spreads && problem_solve_each(problem, spreads, iterations, image);
+}
+
+bool operator_solve(Operator *op, const Measurements *measured, float spread, int iterations, float *image) {
+    SCRATCH(scratch);
+    const float *spreads = filled(op, spread, &scratch);
+    return spreads && op->methods->solve(op, measured, spreads, iterations, image);
+}
+
+bool problem_first_guess(const Problem *problem, float *image) {
+    if (problem->guess == GUESS_TV)
+        return tv_reconstruct(problem, image);
+    if (problem->guess == GUESS_BACKPROJECTION)
+        return memcpy(image, problem->backprojection, operator_image_size(problem->op) * sizeof *image);
+    vector_fill(image, 0, operator_image_size(problem->op));
+    return problem_solve(problem, GUESS_SPREAD, GUESS_ITERATIONS, image);
 }

@@ -8,7 +8,7 @@
 
 #include "recon/arena.h"
 #include "recon/error.h"
-#include "recon/operator.h"
+#include "recon/likelihood.h"
 
 /* The floor on the noise level, as a share of the data's root mean square. */
 #define OPERATOR_ERROR 0.002
@@ -39,6 +39,8 @@ typedef struct {
 
 enum { PROBLEM_WARNINGS = 4 };
 
+typedef enum { GUESS_LEAST_SQUARES, GUESS_BACKPROJECTION, GUESS_TV } Guess;
+
 typedef struct Problem Problem;
 
 struct Problem {
@@ -55,9 +57,14 @@ struct Problem {
     /* Where only the direct image was asked for, the rest may be unset. */
     Operator *op;
     Measurements measured;
-    const bool *is_filler; /* optional: data that stand in for rays beyond the detector */
-    float density;         /* views or lines for each pixel across the image */
-    float *backprojection; /* an image: FBP, or the zero-filled one */
+    Likelihood likelihood;   /* a truer account of the data, where there is one */
+    bool is_blind;           /* the operator is not known, so there is no hard step and no residual */
+    Guess guess;             /* the best first one for a sampler */
+    float guess_error;       /* a level of noise that hides what is wrong with it */
+    bool is_ill_conditioned; /* the residual then says little of an image's error */
+    const bool *is_filler;   /* optional: data that stand in for rays beyond the detector */
+    float density;           /* views or lines for each pixel across the image */
+    float *backprojection;   /* an image: FBP, or the zero-filled one */
     float tv_weight;
     void (*to_pixels)(const Problem *self, const float *image, float *pixels);
     double pixel_scale; /* pixel units for one of the operator's, on average */
@@ -80,5 +87,14 @@ double problem_residual(const Problem *problem, const float *image);
 /* The residual that noise alone would leave. */
 double problem_noise_level(const Problem *problem);
 
-/* The operator's regularised solve, with one spread for all pixels. */
+/* Gaussian measurements that stand for the likelihood about `image`, whose error has this variance; in the arena. A
+ * linear problem's own will do, unless `exactly`. This and the rest are false when memory runs out. */
+bool problem_linearise(const Problem *problem, const float *image, float variance, bool exactly, Arena *arena,
+                       Measurements *measured);
+
+/* The hard step: the operator's regularised solve, with a spread for each pixel or one for all. */
+bool problem_solve_each(const Problem *problem, const float *spread, int iterations, float *image);
 bool problem_solve(const Problem *problem, float spread, int iterations, float *image);
+bool operator_solve(Operator *op, const Measurements *measured, float spread, int iterations, float *image);
+
+bool problem_first_guess(const Problem *problem, float *image);

@@ -64,8 +64,11 @@ class Problem:
     _handle = None
 
     def __init__(self, scan: Scan, slice_index: int = 0) -> None:
+        self._open("problem", scan._handle, slice_index)
+
+    def _open(self, name: str, *arguments: Any) -> None:
         facts, data = np.zeros(6), ctypes.POINTER(ctypes.c_float)()
-        self._handle = _call("problem", scan._handle, slice_index, facts, ctypes.byref(data), returns=ctypes.c_void_p)
+        self._handle = _call(name, *arguments, facts, ctypes.byref(data), returns=ctypes.c_void_p)
         self.shape = tuple(facts[:3].astype(int))
         self.data = np.ctypeslib.as_array(data, (int(facts[3]),)).copy()
         self.noise, self.density = facts[4:]
@@ -87,6 +90,21 @@ class Problem:
         image = _floats(prior).reshape(self.shape).copy()
         _call("solve", self._handle, _floats(spread).reshape(self.shape[:2]), iterations, image)
         return image
+
+
+class Degradation(Problem):
+    """One of `restore`'s problems, for an image of this shape."""
+
+    def __init__(self, problem: str, shape: tuple[int, int], measured: np.ndarray, noise: float) -> None:
+        size = np.array(shape[::-1], np.intc)
+        self._open("degradation", problem.encode(), size, _floats(measured), ctypes.c_double(noise))
+
+
+def perceptual(path: Path, first: np.ndarray, second: np.ndarray) -> float:
+    """Of two images between 0 and 1."""
+    distance = np.zeros(1)
+    _call("perceptual", os.fsencode(path), *first.shape, _floats(first), _floats(second), distance)
+    return float(distance[0])
 
 
 def run_network(path: Path, inputs: Sequence[np.ndarray], runs: int = 1) -> list[np.ndarray]:

@@ -7,16 +7,19 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from . import losses, model_files
+from . import gan, losses, model_files
 from .ct_scans import CtScans
+from .image_scans import ImageScans, PairScans
 from .mri_scans import MriScans
 from .networks import Backbone, ControlNet
 from .optimiser import Optimiser
+from .problem import Problem
 from .recipes import CHANNELS, RECIPES, WIDTHS
 from .sampler import Sampler
 
 PRIOR_STAGES = ("denoiser", "consistency")
 VALIDATION_SAMPLES = 4
+Scans = CtScans | MriScans | ImageScans | PairScans
 
 
 def _resume(modality: str, stage: str, folders: list[Path]) -> Backbone | ControlNet:
@@ -30,16 +33,18 @@ def _resume(modality: str, stage: str, folders: list[Path]) -> Backbone | Contro
             return network
     if stage == "denoiser":
         return network
+    if stage != "consistency" and (start := RECIPES[modality][stage].start):
+        return _resume(start.split("-")[0], start.split("-")[1], folders)
     previous = _resume(modality, "denoiser" if stage == "consistency" else "consistency", folders)
     assert isinstance(previous, Backbone)
     return previous if stage == "consistency" else ControlNet(previous)
 
 
 class Job:
-    def __init__(self, name: str, scans: CtScans | MriScans, folders: list[Path], batch: int, compiled: bool) -> None:
+    def __init__(self, name: str, scans: Scans, folders: list[Path], batch: int, compiled: bool) -> None:
         self.name, self.scans = name, scans
         self.modality, self.stage = name.split("-", 1)
-        self.batch = batch * CHANNELS[self.modality] if self.stage not in PRIOR_STAGES else 2 * batch
+        self.batch = batch if self.modality == "ct" and self.stage not in PRIOR_STAGES else 2 * batch
         self.recipe = None if self.stage in PRIOR_STAGES else RECIPES[self.modality][self.stage]
         self.network = _resume(self.modality, self.stage, folders).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if self.recipe and self.recipe.renoise:
@@ -48,14 +53,22 @@ class Job:
         self.optimiser = Optimiser(self.network)
         self.progress, self.loss, self.steps = torch.zeros(()), torch.zeros(()), 0
         self.shares = list(scans.shares) if self.recipe else [1.0]
+        self.adversary = gan.Adversary(CHANNELS[self.modality]) if self.recipe and self.recipe.adversarial else None
+        if self.adversary:
+            self.shares, self.batch = [1 - gan.PCA_SHARE, gan.PCA_SHARE], batch
         self.stream = torch.cuda.Stream() if self.loss.is_cuda else None
         self.queued: list[torch.cuda.Event] = []
         self.runners: list[Callable[[], None]] = []
 
     def _loss(self, setting: int) -> Tensor:
         if self.recipe:
-            loss = losses.paper_loss if self.recipe.renoise else losses.chain_loss
-            return loss(Sampler(self.evaluate, self.recipe), self.scans.scan(self.batch, setting))
+            sampler, problem = Sampler(self.evaluate, self.recipe), self.scans.scan(self.batch, setting)
+            if self.adversary:
+                return (
+                    gan.pca_loss(sampler, problem, self.progress) if setting else self.adversary.loss(sampler, problem)
+                )
+            return (losses.paper_loss if self.recipe.renoise else losses.chain_loss)(sampler, problem)
+        assert isinstance(self.scans, CtScans | MriScans)
         images = self.scans.images(self.batch)
         if self.stage == "denoiser":
             return losses.denoiser_loss(self.evaluate, images)
@@ -101,6 +114,26 @@ class Job:
             self.queued.append(self.stream.record_event())
         self.steps += 1
 
+    def _psnr(self, images: Tensor, problem: Problem) -> str:
+        return f"{self.scans.psnr(images, problem.truth).mean():.2f}"
+
+    def _score_chain(self, sampler: Sampler, problem: Problem) -> str:
+        states = sampler.chain(problem)
+        scores = " ".join(self._psnr(state.estimate, problem) for state in states)
+        if sampler.recipe.renoise:
+            return scores
+        index = torch.arange(len(problem.truth))
+        samples = torch.stack([sampler.sample(problem, states, index) for _ in range(VALIDATION_SAMPLES)])
+        ratio = samples.var(0).sum((1, 2, 3)) / (states[-1].estimate - problem.truth).square().sum((1, 2, 3))
+        return f"{scores}; spread {ratio.mean():.2f}"
+
+    def _score_gan(self, sampler: Sampler, problem: Problem) -> str:
+        problem = problem.select(index := torch.arange(min(8, len(problem.truth))))
+        start = sampler.start(problem)
+        samples = torch.stack([sampler.sample(problem, [start], index) for _ in range(8)])
+        images = {"hint": start.estimate, "one sample": samples[0], "mean of 8": samples.mean(0)}
+        return ", ".join(f"{name} {self._psnr(image, problem)}" for name, image in images.items())
+
     @torch.no_grad()
     def validate(self) -> str:
         """PSNR on `pool` after each evaluation, and the samples' variance over the squared error."""
@@ -110,18 +143,8 @@ class Job:
             with torch.random.fork_rng():
                 torch.manual_seed(0)
                 for name, problem in self.scans.validation().items():
-                    states = sampler.chain(problem)
-                    scores = " ".join(f"{self.scans.psnr(s.estimate, problem.truth).mean():.2f}" for s in states)
-                    if not self.recipe.renoise:
-                        index = torch.arange(len(problem.truth))
-                        samples = torch.stack(
-                            [sampler.sample(problem, states, index) for _ in range(VALIDATION_SAMPLES)]
-                        )
-                        ratio = samples.var(0).sum((1, 2, 3)) / (states[-1].estimate - problem.truth).square().sum(
-                            (1, 2, 3)
-                        )
-                        scores += f"; spread {ratio.mean():.2f}"
-                    lines.append(f"  {name}: {scores}")
+                    score = self._score_gan if self.adversary else self._score_chain
+                    lines.append(f"  {name}: {score(sampler, problem)}")
         return "\n".join(lines)
 
     def save(self, folder: Path) -> None:

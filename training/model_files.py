@@ -19,17 +19,19 @@ _HALF, _CRC = ".half", "conrecon.crc32"
 
 
 def describe(modality: str, stage: str, recipe: Recipe | None) -> dict[str, str]:
-    """The metadata that docs/models.md lists."""
+    """The metadata that docs/training.md lists."""
     metadata = {"format": FORMAT_VERSION, "modality": modality, "kind": stage, "size_multiple": SIZE_MULTIPLE}
     if recipe:
         metadata |= {
             "kind": "controlnet",
-            "sampler": "renoise" if recipe.renoise else "refine",
+            "sampler": "renoise" if recipe.renoise else "draw" if recipe.adversarial else "refine",
             "hint": recipe.hint,
             "levels": " ".join(map(str, recipe.levels)),
             "sample_level": recipe.sample_level,
             "solver_iterations": recipe.solver_iterations,
         }
+    if modality == "image":
+        metadata["problem"] = stage
     return {f"conrecon.{key}": str(value) for key, value in metadata.items()}
 
 

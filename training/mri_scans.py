@@ -106,7 +106,7 @@ class MriScans:
     def __init__(self, train: Tensor, pool: Tensor) -> None:
         self.bank, self.pool = ImageBank(train), pool
 
-    def _magnitudes(self, batch: int) -> Tensor:
+    def magnitudes(self, batch: int) -> Tensor:
         shape = (batch, 1, 1, 1)
         images = add_lesions(self.bank.draw(batch, upright=0.6, tiled=0.15), 0.4)
         images = torch.where(chance(0.5, *shape), images, images.transpose(2, 3))
@@ -131,13 +131,13 @@ class MriScans:
         return local + tissue + texture + torch.randn_like(magnitudes) * uniform(0, 0.04, *shape)
 
     def images(self, batch: int) -> Tensor:
-        magnitudes = self._magnitudes(batch)
+        magnitudes = self.magnitudes(batch)
         phase = self._fine_phase(magnitudes) * chance(0.4, batch, 1, 1, 1) + 0.08 * smooth_field(batch, 1, 24, SIZE)
         return to_channels((magnitudes * _phasor(phase))[:, 0])
 
     def scan(self, batch: int, setting: int) -> MriProblem:
         shape = (batch, 1, 1, 1)
-        magnitudes, rough = self._magnitudes(batch), chance(0.35, *shape)
+        magnitudes, rough = self.magnitudes(batch), chance(0.35, *shape)
         y, x = grid(SIZE)
         ramp = 2 * (torch.randn(shape) * y + torch.randn(shape) * x)
         phase = smooth_field(batch, 1, 5, SIZE) * uniform(0.3, 1.3, *shape)

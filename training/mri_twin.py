@@ -116,5 +116,20 @@ class MriProblem(Problem):
     def backprojection(self) -> Tensor:
         return to_channels(self.zero_filled)
 
+    def tv(self, iterations: int = 40, weight: float = 0.15) -> Tensor:
+        """FISTA, with two steps on the dual of each proximal problem."""
+        strength = weight * self.noise[:, None, None]
+        x = ahead = to_complex(self.solve(torch.zeros_like(self.truth), torch.full((), 0.1), 6))
+        edges = torch.zeros(2, *x.shape, dtype=x.dtype)
+        for iteration in range(iterations):
+            moved, previous = ahead + self.zero_filled - self.normal(ahead), x
+            for inner in range(3):
+                x = moved + edges[0] - edges[0].roll(1, 1) + edges[1] - edges[1].roll(1, 2)
+                if inner < 2:
+                    edges = edges + torch.stack([x.roll(-1, 1) - x, x.roll(-1, 2) - x]) / 5
+                    edges = edges / (torch.view_as_real(edges).square().sum((0, 4)).sqrt() / strength).clamp(min=1)
+            ahead = x + iteration / (iteration + 3) * (x - previous)
+        return to_channels(x)
+
     def select(self, index: Tensor) -> Self:
         return replace(self, **{name: value[index] for name, value in vars(self).items()})

@@ -6,6 +6,7 @@ Each phase is NETWORKS:SECONDS[:FIRST_RATE[:LAST_RATE]]. The networks of one pha
 """
 
 import argparse
+import pkgutil
 import time
 from functools import cache
 from pathlib import Path
@@ -13,8 +14,9 @@ from pathlib import Path
 import torch
 
 from .ct_scans import CtScans
+from .image_scans import ImageScans, PairScans
 from .images import unpack
-from .job import Job
+from .job import Job, Scans
 from .mri_scans import MriScans
 
 SHIPPED = Path(__file__).parent.parent / "models"
@@ -26,6 +28,20 @@ REPORTS_PER_SAVE = 3
 @cache
 def _scans(packed: Path, modality: str) -> CtScans | MriScans:
     return (CtScans if modality == "ct" else MriScans)(*(unpack(packed, modality, s) for s in ("train", "pool")))
+
+
+def _scans_for(name: str, args: argparse.Namespace) -> Scans:
+    modality, stage = name.split("-", 1)
+    if modality != "image":
+        return _scans(args.packed, modality)
+    if stage == "unknown" and args.pairs:
+        return PairScans(args.pairs)
+    if stage == "unknown" and not args.operator:
+        raise SystemExit("image-unknown needs --pairs or --operator")
+    ct, mri = _scans(args.packed, "ct"), _scans(args.packed, "mri")
+    assert isinstance(ct, CtScans)
+    assert isinstance(mri, MriScans)
+    return ImageScans(ct, mri, pkgutil.resolve_name(args.operator) if stage == "unknown" else stage)
 
 
 def _save(jobs: list[Job], out: Path) -> None:
@@ -56,6 +72,8 @@ def main() -> None:
     parser.add_argument("phases", nargs="+")
     parser.add_argument("--batch", type=int, default=8, help="whole slices a step; a power of two")
     parser.add_argument("--geometries", type=int, default=100, help="use only the first few CT geometries")
+    parser.add_argument("--pairs", type=Path, help="for image-unknown: a folder with clean/*.png and degraded/*.png")
+    parser.add_argument("--operator", help="or MODULE:FUNCTION, which degrades a batch of images")
     parser.add_argument("--compile", action="store_true", help="torch.compile the networks")
     parser.add_argument("--deadline", type=float, default=1e9, help="seconds after the start by which training ends")
     args = parser.parse_args()
@@ -67,7 +85,7 @@ def main() -> None:
     for phase in args.phases:
         names, seconds, *rates = phase.split(":")
         jobs = [
-            Job(name, _scans(args.packed, name.split("-")[0]), [args.out, SHIPPED], args.batch, args.compile)
+            Job(name, _scans_for(name, args), [args.out, SHIPPED], args.batch, args.compile)
             for name in names.split(",")
         ]
         for job in jobs:

@@ -23,6 +23,7 @@ ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 CACHE = ROOT / "out" / "validation"
 PROGRAM = BUILD / "conrecon"
+MODELS, STUDY_MODELS = BUILD / "models", ROOT / "out" / "models"
 
 
 @cache
@@ -120,10 +121,9 @@ def run_studies(*studies: Callable[[Path], None]) -> None:
     """Those that the command line names, or all; each in a folder of its own."""
     processor = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line)
     print(processor.split(": ")[1], f"x {os.cpu_count()}")
-    for study in studies:
-        if study.__name__ in sys.argv or len(sys.argv) == 1:
-            with tempfile.TemporaryDirectory() as folder:
-                study(Path(folder))
+    for study in [study for study in studies if study.__name__ in sys.argv] or studies:
+        with tempfile.TemporaryDirectory() as folder:
+            study(Path(folder))
 
 
 def build_with_clang(name: str, sanitizers: str, *options: str) -> Path:

@@ -13,10 +13,9 @@ import numpy as np
 
 from training import binding
 
-from .common import PROGRAM, SHARED, Protocol, print_table, recon, subjects, tool
+from .common import MODELS, SHARED, Protocol, print_table, recon, subjects, tool
 
 CT, MRI = Protocol("ct"), Protocol("mri")
-MODELS = PROGRAM.parent / "models"
 PROTOCOLS = (
     Protocol("ct", views=10),
     CT,

@@ -14,8 +14,10 @@ static bool write_calibration(const char *path, void *calibration, Error *error)
 
 static bool load_model(SamplerOptions *sampler, const char *first_scan, Settings *settings, Error *error) {
     Scan *scan = process_read_scan(first_scan, sampler_options_input(sampler), error);
-    bool loaded = scan && sampler_options_load_model(sampler, scan_grid(scan)->modality, error);
-    settings->model = sampler->model;
+    bool loaded = scan && sampler_options_load_model(sampler, scan_grid(scan)->modality, NULL, error);
+    *settings = parameters_settings(&sampler->parameters, sampler->model, NULL);
+    settings->progress = process_show_progress;
+    settings->context = "subjects";
     scan_free(scan);
     return loaded;
 }
@@ -23,11 +25,13 @@ static bool load_model(SamplerOptions *sampler, const char *first_scan, Settings
 static int run(int argc, char **argv) {
     SamplerOptions sampler;
     const char *path = NULL, *schedule = "fine";
-    Option options[2 + SAMPLER_OPTIONS] = {
+    Option options[3 + SAMPLER_OPTIONS] = {
         {"output", "FILE", "the calibration to write, as JSON", .text = &path, .required = true},
         {"schedule", "S", "fine (default), doubling (16,8,4,2), or a list of falling accelerations", .text = &schedule},
+        {"method", "M", "cosign (default), cm, ddfire or gan", .integer = &sampler.parameters.method,
+         .choices = METHOD_NAMES},
     };
-    sampler_options_declare(&sampler, options + 2);
+    sampler_options_declare(&sampler, options + 3);
     Inputs inputs = options_parse(&CALIBRATE_COMMAND, options, COUNT(options), argc, argv);
 
     Error error;
@@ -36,13 +40,13 @@ static int run(int argc, char **argv) {
                              inputs.count,
                              process_read_scan,
                              sampler_options_input(&sampler),
-                             parameters_settings(&sampler.parameters, NULL, NULL),
+                             settings_default(),
                              accelerations,
                              .round_count = schedule_parse(schedule, accelerations, &error)};
     if (!calibrator.round_count)
         usage_error(&CALIBRATE_COMMAND, "%s", error.message);
-    calibrator.settings.progress = process_show_progress;
-    calibrator.settings.context = "subjects";
+    if (sampler.parameters.method < METHOD_COSIGN)
+        usage_error(&CALIBRATE_COMMAND, "only a learned method can be calibrated");
     calibrator.journal = arena_print(&sampler.arena, "%s.partial", path);
     Calibration calibration = {0};
     bool done = (calibrator.journal || OUT_OF_MEMORY(&error)) && sampler_options_open(&sampler, &error) &&

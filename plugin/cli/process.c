@@ -1,6 +1,7 @@
 #include "plugin/cli/process.h"
 
 #include <errno.h>
+#include <omp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -83,6 +84,23 @@ void process_warn(const char *text) { fprintf(stderr, "conrecon: warning: %s\n",
 void process_show_progress(void *context, int done, int total) {
     if (isatty(STDERR_FILENO))
         fprintf(stderr, "\r\033[K%d of %d %s%s", done, total, (const char *)context, done == total ? "\r\033[K" : "");
+}
+
+bool process_deliver(Folder folder, const Output *output, Error *error) {
+    process_hold_interrupts(true);
+    if (!folder_write(folder, output, error))
+        return false;
+    process_hold_interrupts(false);
+    const Volume *grid = output->whole->volume;
+    const char *method = json_string_value(json_object_get(output->report, "method"));
+    json_t *warnings = json_object_get(output->report, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        process_warn(json_string_value(json_array_get(warnings, i)));
+    printf("%s: %d slice%s of %d x %d by %s in %.2f s", folder.path, grid->slices, grid->slices == 1 ? "" : "s",
+           grid->columns, grid->rows, method ? method : "?", omp_get_wtime() - output->started);
+    json_t *residual = json_object_get(output->report, "residual");
+    printf(json_is_number(residual) ? ", residual %.2g\n" : "\n", json_number_value(residual));
+    return true;
 }
 
 typedef struct {

@@ -1,8 +1,8 @@
 /* What the program, unlike the library, may do: print, and handle signals. */
 #pragma once
 
+#include "plugin/folder.h"
 #include "plugin/input/intake.h"
-#include "plugin/session.h"
 
 /* From here on, every signal that can be caught ends the program with status 1 and a message. */
 void process_start(void);
@@ -21,6 +21,9 @@ void process_warn(const char *text);
 
 /* Settings.progress; `context` is the word for what is counted. Prints only to a terminal. */
 void process_show_progress(void *context, int done, int total);
+
+/* Writes the folder, and prints its warnings and a line about it. */
+bool process_deliver(Folder folder, const Output *output, Error *error);
 
 /* input_read, with a message of its own should HDF5 crash or spin on a damaged file. */
 Scan *process_read_scan(const char *path, InputOptions options, Error *error);

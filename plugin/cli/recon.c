@@ -3,9 +3,8 @@
 
 static int run(int argc, char **argv) {
     Reconstruction job;
-    Option options[2 + RECONSTRUCTION_OPTIONS] = {parameters_option(&job.sampler.parameters, "method"),
-                                                  parameters_option(&job.sampler.parameters, "metric")};
-    reconstruction_declare(&job, options + 2);
+    Option options[1 + RECONSTRUCTION_OPTIONS] = {parameters_option(&job.sampler.parameters, "metric")};
+    reconstruction_declare(&job, options + 1);
     Inputs inputs = options_parse(&RECON_COMMAND, options, COUNT(options), argc, argv);
     job.certify = certification_of_scan;
     return reconstruction_run(&job, &RECON_COMMAND, inputs.items[0]);

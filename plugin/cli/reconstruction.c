@@ -15,6 +15,8 @@ void reconstruction_declare(Reconstruction *job, Option *table) {
         {"output", "DIR", "where the series, preview.png and report.json go", .text = &job->folder, .required = true},
         {"calibration", "FILE", "from calibrate; its sampler settings become the defaults",
          .text = &job->calibration_path},
+        parameters_option(parameters, "method"),
+        parameters_option(parameters, "components"),
         parameters_option(parameters, "alpha"),
         parameters_option(parameters, "shift"),
         parameters_option(parameters, "interval"),
@@ -26,32 +28,17 @@ void reconstruction_declare(Reconstruction *job, Option *table) {
     pacs_options_declare(&job->pacs, table + COUNT(options) + SAMPLER_OPTIONS);
 }
 
-static void print_outcome(const Reconstruction *job, const Output *output) {
-    SCRATCH(scratch);
-    const Volume *grid = output->whole->volume;
-    const char *method = json_string_value(json_object_get(output->report, "method"));
-    json_t *warnings = json_object_get(output->report, "warnings");
-    for (size_t i = 0; i < json_array_size(warnings); i++)
-        process_warn(json_string_value(json_array_get(warnings, i)));
-    printf("%s: %d slice%s of %d x %d by %s in %.2f s", job->folder, grid->slices, grid->slices == 1 ? "" : "s",
-           grid->columns, grid->rows, method ? method : "?", omp_get_wtime() - output->started);
-    json_t *residual = json_object_get(output->report, "residual");
-    printf(json_is_number(residual) ? ", residual %.2g\n" : "\n", json_number_value(residual));
-    const char *verdict = job->calibration_path ? output_verdict(output, &scratch) : NULL;
-    if (verdict)
-        puts(verdict);
-}
-
 static Folder folder_of(const Reconstruction *job) {
     return (Folder){job->folder, job->sampler.overwrite, job->pacs.destination};
 }
 
 static bool deliver(const Reconstruction *job, const Output *output, Error *error) {
-    process_hold_interrupts(true);
-    if (!folder_write(folder_of(job), output, error))
+    SCRATCH(scratch);
+    if (!process_deliver(folder_of(job), output, error))
         return false;
-    process_hold_interrupts(false);
-    print_outcome(job, output);
+    const char *verdict = job->calibration_path ? output_verdict(output, &scratch) : NULL;
+    if (verdict)
+        puts(verdict);
     return !job->pacs.destination || pacs_options_send(&job->pacs, job->folder, error);
 }
 
@@ -66,12 +53,13 @@ static bool run_here(Reconstruction *job, const char *input, Error *error) {
     double started = omp_get_wtime();
     request->calibration = job->calibration_path ? &calibration : NULL;
     Settings settings = parameters_settings(&sampler->parameters, NULL, NULL);
-    bool done = sampler_options_open(sampler, error) &&
-                (!request->calibration || calibration_read(job->calibration_path, &calibration, error)) &&
-                (scan = process_read_scan(input, sampler_options_input(sampler), error)) &&
-                (!(request->calibration || sampler->model_path || settings_method(&settings, scan) == METHOD_COSIGN) ||
-                 sampler_options_load_model(sampler, scan_grid(scan)->modality, error)) &&
-                folder_check(folder_of(job), error);
+    bool done =
+        sampler_options_open(sampler, error) &&
+        (!request->calibration || calibration_read(job->calibration_path, &calibration, error)) &&
+        (scan = process_read_scan(input, sampler_options_input(sampler), error)) &&
+        (!(request->calibration || sampler->model_path || method_is_learned(settings_method(&settings, scan))) ||
+         sampler_options_load_model(sampler, scan_grid(scan)->modality, request->calibration, error)) &&
+        folder_check(folder_of(job), error);
     settings = parameters_settings(&sampler->parameters, sampler->model, request->calibration);
     settings.progress = process_show_progress;
     settings.context = "slices";

@@ -14,7 +14,7 @@ typedef struct {
     bool (*certify)(Certification *, const Scan *, const Settings *, const Request *, Error *);
 } Reconstruction;
 
-enum { RECONSTRUCTION_OPTIONS = 7 + SAMPLER_OPTIONS + PACS_OPTIONS };
+enum { RECONSTRUCTION_OPTIONS = 9 + SAMPLER_OPTIONS + PACS_OPTIONS };
 
 /* Sets the defaults, and fills the first RECONSTRUCTION_OPTIONS entries of `table`. */
 void reconstruction_declare(Reconstruction *job, Option *table);

@@ -31,7 +31,9 @@ void sampler_options_declare(SamplerOptions *values, Option *table) {
         parameters_option(parameters, "filter"),
         parameters_option(parameters, "rings"),
         {"model", "FILE", "an ONNX model in place of the shipped one", .text = &values->model_path},
+        parameters_option(parameters, "perceptual"),
         parameters_option(parameters, "steps"),
+        parameters_option(parameters, "likelihood"),
         parameters_option(parameters, "guidance"),
         parameters_option(parameters, "samples"),
         parameters_option(parameters, "seed"),
@@ -53,7 +55,11 @@ void sampler_options_close(SamplerOptions *values) {
     arena_free(&values->arena);
 }
 
-bool sampler_options_load_model(SamplerOptions *values, Modality modality, Error *error) {
+bool sampler_options_load_model(SamplerOptions *values, Modality modality, const Calibration *calibration,
+                                Error *error) {
     return (values->model =
-                values->model_path ? model_load(values->model_path, error) : shipped_model(NULL, modality, error));
+                values->model_path
+                    ? model_load(values->model_path, error)
+                    : shipped_model(NULL, modality, method_role(parameters_learned(&values->parameters, calibration)),
+                                    error));
 }

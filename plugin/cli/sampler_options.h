@@ -16,7 +16,7 @@ typedef struct {
     Tasks tasks;
 } SamplerOptions;
 
-enum { INPUT_OPTIONS = 6, SAMPLER_OPTIONS = 10 + INPUT_OPTIONS };
+enum { INPUT_OPTIONS = 6, SAMPLER_OPTIONS = 12 + INPUT_OPTIONS };
 
 /* Resets the values, and fills the first SAMPLER_OPTIONS entries of `table`. */
 void sampler_options_declare(SamplerOptions *values, Option *table);
@@ -29,5 +29,6 @@ InputOptions sampler_options_input(const SamplerOptions *values);
 bool sampler_options_open(SamplerOptions *values, Error *error);
 void sampler_options_close(SamplerOptions *values);
 
-/* The model that was named, or else the modality's shipped one. */
-bool sampler_options_load_model(SamplerOptions *values, Modality modality, Error *error);
+/* The model that was named, or else the shipped one for the modality and the method. The calibration may be NULL. */
+bool sampler_options_load_model(SamplerOptions *values, Modality modality, const Calibration *calibration,
+                                Error *error);

@@ -37,13 +37,15 @@ static int run(int argc, char **argv) {
     TextList models = {0};
     const char *host = "127.0.0.1";
     int port = 9002, memory_mib = (int)(budget_shared_limit() / 3 * 2 >> 20);
-    Option options[9 + PACS_OPTIONS] = {
+    Option options[10 + PACS_OPTIONS] = {
         {"port", "N", "(default 9002; 0 for any free one)", .integer = &port, .high = 65535},
         {"bind", "ADDRESS", "(default 127.0.0.1; 0.0.0.0 lets every host in)", .text = &host},
         {"output", "DIR", "also write DICOM, and keep the raw data of unfinished scans", .text = &settings.output},
         {"calibrations", "DIR", "from which clients choose by name (default: the shipped models' folder)",
          .text = &settings.calibrations},
-        {"model", "FILE", "in place of its modality's shipped one; may repeat", .list = &models},
+        {"model", "FILE", "in place of the shipped one of its modality and method; may repeat", .list = &models},
+        {"perceptual", "FILE", "the feature network for clients that ask for a perceptual metric",
+         .text = &settings.perceptual},
         {"threads", "N", "(default: all cores)", .integer = &settings.threads, .low = 1, .high = 1024},
         {"max-connections", "N", "at a time (default 64)", .integer = &settings.max_connections, .low = 1, .high = 256},
         {"max-memory", "MIB", "for a scan (default: half of the machine's)", .integer = &memory_mib, .low = 1,
@@ -51,7 +53,7 @@ static int run(int argc, char **argv) {
         {"idle", "SECONDS", "after which a silent client is dropped (default 600)", .number = &settings.idle_seconds,
          .low = 0.1, .high = 1e6},
     };
-    pacs_options_declare(&pacs, options + 9);
+    pacs_options_declare(&pacs, options + 10);
     options_parse(&SERVE_COMMAND, options, COUNT(options), argc, argv);
     if (pacs.destination && !settings.output)
         usage_error(&SERVE_COMMAND, "--pacs needs -o DIR, where the series wait until the PACS confirms them");

@@ -1,11 +1,9 @@
-#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "dicom/volume_reader.h"
 #include "plugin/cli/commands.h"
+#include "plugin/cli/images.h"
 #include "plugin/cli/process.h"
-#include "plugin/shipped.h"
 #include "plugin/simulator/phantoms.h"
 #include "plugin/simulator/resample.h"
 #include "plugin/simulator/simulator.h"
@@ -13,20 +11,6 @@
 #include "recon/vectors.h"
 
 static const char PHANTOM_PREFIX[] = "phantom:";
-
-static bool read_images(const char *path, Arena *arena, Volume *volume, Error *error) {
-    void *module = dlopen(shipped_file(arena, "conrecon-volumes.so"), RTLD_NOW);
-    VolumeReader *read = module ? (VolumeReader *)dlsym(module, "volume_read") : NULL;
-    if (!read)
-        return FAIL(error, "cannot load the image reader: %s", dlerror());
-    if (!read(path, arena, volume, error))
-        return false;
-    if (MIN(volume->columns, volume->rows) < 8 || MAX(volume->columns, volume->rows) > MAX_MATRIX ||
-        volume->slices > UINT16_MAX)
-        return FAIL(error, "%s: slices must be 8 to %d pixels across, and at most %d", path, MAX_MATRIX, UINT16_MAX);
-    return vector_is_finite(volume->values, volume->slices * volume_slice_size(volume)) ||
-           FAIL(error, "%s: it holds NaN or infinity", path);
-}
 
 /* Evenly spaced over the middle `extent` of the volume. */
 static void keep_slices(Volume *volume, int wanted, double extent) {
@@ -92,7 +76,7 @@ static int run(int argc, char **argv) {
     Volume volume = {.modality = MODALITY_UNKNOWN};
     Random random = {seed};
     bool is_phantom = strncmp(source, PHANTOM_PREFIX, strlen(PHANTOM_PREFIX)) == 0;
-    if (!is_phantom && !read_images(source, &scratch, &volume, &error))
+    if (!is_phantom && !images_read(source, &scratch, &volume, &error))
         return process_fail(&error);
     if (modality != MODALITY_UNKNOWN)
         volume.modality = modality;

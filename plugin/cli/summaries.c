@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "calibration/regression.h"
+#include "plugin/method.h"
 #include "recon/vectors.h"
 
 void summarise_text(const char *label, const char *text) {
@@ -87,17 +88,19 @@ void summarise_model(const Model *model) {
         if (strncmp(property->key, "conrecon.", strlen("conrecon.")) == 0)
             summarise_text(property->key + strlen("conrecon."), property->value);
     printf("%-18s %ld in %d nodes\n", "weights", weights, graph->node_count);
-    summarise_text("recon", model->steps ? "takes it as --model" : "does not run it: it is a stage of training");
+    printf("%-18s takes it as --model, for the method %s\n", model->problem ? "restore" : "recon",
+           METHOD_NAMES[METHOD_COSIGN + model->role]);
 }
 
 static void print_rounds(const Calibration *calibration) {
     SCRATCH(scratch);
     const Schedule *schedule = &calibration->schedule;
     double *values = NEW(&scratch, double, calibration->subject_count);
-    printf("\nround  acquired     R   median over subjects of the worst slice's psnr, ssim and rmse\n");
+    printf("\nround  acquired     R   median over subjects of the worst slice's psnr, ssim%s\n",
+           calibration->shape.perceptual ? ", rmse and perceptual distance" : " and rmse");
     for (int round = 0; values && round < schedule->rounds; round++) {
         printf("%5d %9d %5.1f", round + 1, schedule->ends[round], (double)schedule->count / schedule->ends[round]);
-        for (Metric metric = 0; metric < METRICS; metric++) {
+        for (Metric metric = 0; metric < (calibration->shape.perceptual ? METRICS : METRIC_PERCEPTUAL); metric++) {
             for (int i = 0; i < calibration->subject_count; i++)
                 values[i] = subject_worst_slice(&calibration->subjects[i], metric, round);
             printf("   %-8.4g",

@@ -74,7 +74,7 @@ typedef struct conrecon_model conrecon_model;
 typedef struct conrecon_calibration conrecon_calibration;
 typedef struct conrecon_session conrecon_session;
 
-/* `path` is one ONNX file, a folder with ct-cosign.onnx and mri-cosign.onnx, or NULL for the installed folder. */
+/* `path` is one ONNX file, a folder with files named as the shipped ones, or NULL for the installed folder. */
 CONRECON_API conrecon_status conrecon_model_load(const char *path, conrecon_model **model);
 CONRECON_API void conrecon_model_free(conrecon_model *model);
 
@@ -84,8 +84,8 @@ CONRECON_API void conrecon_calibration_free(conrecon_calibration *calibration);
 
 /* One slice of a series. Later versions may add fields at the end of this and of conrecon_decision. */
 typedef struct {
-    int series; /* 1 direct, 2 the method's image, 3 the standard deviation of its samples, 4 phase; plus 10 for each
-                   later contrast, and 1000 for each later set */
+    int series; /* 1 direct, 2 the method's image, 3 the standard deviation of its samples, 4 phase, 5 to 8 components;
+                   plus 10 for each later contrast, and 1000 for each later set */
     int slice;  /* idx.slice; with a parallel beam of several rows, idx.slice * rows + row */
     int columns, rows;
     const float *pixels;              /* [rows][columns], in HU or in the receiver's units */

@@ -85,6 +85,10 @@ static bool start_scan(Connection *self, Error *error) {
                        on_progress,
                        self,
                        find_noise};
+    Goal goal;
+    setup.parameters.perceptual = self->settings->perceptual;
+    if (parameters_goal(&setup.parameters, wanted->calibration, &goal, error) && goal.metric != METRIC_PERCEPTUAL)
+        setup.parameters.perceptual = NULL; /* it is slow to load */
     return (!wanted->calibration || load_calibration(self, wanted->calibration, error)) &&
            (self->live = live_start(&setup, self->xml, self->xml_length, error));
 }

@@ -35,6 +35,7 @@ static bool send_setup(Scanner *self) {
     Parameters given = self->setup->parameters, defaults = parameters_default();
     Option options[PARAMETER_COUNT], standard[PARAMETER_COUNT];
     given.round_ends = ROUND_ENDS_FLAGGED;
+    given.perceptual = NULL;
     parameters_list(&given, options);
     parameters_list(&defaults, standard);
     json_t *values = json_pack("{ss sb sb ss}", "calibration", self->setup->calibration, "feedback", true, "report",
@@ -233,7 +234,7 @@ static bool assemble(Scanner *self, double started, Error *error) {
     output->goal = self->setup->request.goal;
     output->rounds = self->record.rounds;
     output->round_count = self->record.round_count;
-    return whole ? output_complete(output, self->scan, error)
+    return whole ? output_complete(output, &self->scan->header.study, self->scan, error)
                  : FAIL(error, "the server closed without its images and report; is it conrecon?");
 }
 

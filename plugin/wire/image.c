@@ -9,7 +9,7 @@
 #include "plugin/xml.h"
 #include "recon/vectors.h"
 
-static const char *const KIND_NAMES[] = {"CLASSICAL", "LEARNED", "STD_DEV", "PHASE"};
+static const char *const KIND_NAMES[] = {"CLASSICAL", "LEARNED", "STD_DEV", "PHASE", "COMPONENT"};
 
 /* What is shown is slope * stored, and is `gain` times what DICOM holds. */
 typedef struct {
@@ -20,7 +20,7 @@ static double power_of_two_above(double value) { return exp2(ceil(log2(value)));
 
 /* A later slice may be brighter than the first. It then takes a slope, and is never clipped. */
 static Scale choose_scale(const Picture *picture, size_t size, ImageFormat *format) {
-    double peak = 0, top = exp2(format->bits) - 1, *gain = &format->gains[picture->series.kind == SERIES_SPREAD];
+    double peak = 0, top = exp2(format->bits) - 1, *gain = &format->gains[series_statistic(&picture->series) != NULL];
     for (size_t i = 0; format->integers && i < size; i++)
         peak = MAX(peak, fabsf(picture->pixels[i]));
     if (peak == 0)
@@ -28,8 +28,8 @@ static Scale choose_scale(const Picture *picture, size_t size, ImageFormat *form
     if (picture->series.kind == SERIES_PHASE)
         return (Scale){1, power_of_two_above(M_PI / top)};
     if (volume_is_in_hu(picture->series.volume))
-        return (Scale){1, picture->series.kind == SERIES_SPREAD ? power_of_two_above(peak / top)
-                                                                : fmax(1, power_of_two_above(peak / INT16_MAX))};
+        return (Scale){1, series_statistic(&picture->series) ? power_of_two_above(peak / top)
+                                                             : fmax(1, power_of_two_above(peak / INT16_MAX))};
     *gain = *gain ? *gain : 1 / power_of_two_above(2 * peak / top);
     return (Scale){*gain, fmax(1, power_of_two_above(peak * *gain / top))};
 }
@@ -93,9 +93,10 @@ static void put_origin(xmlNode *root, const Picture *picture, Arena *arena) {
     if (volume_is_in_hu(series->volume) || series->kind >= SERIES_SPREAD)
         xmlNewTextChild(role, NULL, BAD_CAST "value", BAD_CAST "Quantitative");
     xmlNode *type = series_is_learned(series) ? put(root, "ImageType", NULL) : NULL;
-    for (SeriesKind kind = SERIES_LEARNED; type && kind <= series->kind; kind++) {
-        xmlNewTextChild(type, NULL, BAD_CAST "value", BAD_CAST KIND_NAMES[kind]);
-        xmlNewTextChild(history, NULL, BAD_CAST "value", BAD_CAST KIND_NAMES[kind]);
+    const char *marks[] = {KIND_NAMES[SERIES_LEARNED], series_statistic(series), NULL};
+    for (const char **mark = marks; type && *mark; mark++) {
+        xmlNewTextChild(type, NULL, BAD_CAST "value", BAD_CAST * mark);
+        xmlNewTextChild(history, NULL, BAD_CAST "value", BAD_CAST * mark);
     }
     put(root, "SeriesDescription", series->description);
     put(root, "SequenceDescriptionAdditional", series_is_learned(series) ? "conrecon_learned" : "conrecon");
@@ -199,7 +200,7 @@ bool image_parse(const Message *message, const Volume *grid, Arena *arena, Serie
                        attribute(&xml, root, "conrecon_derivation"),
                        .certificate = attribute(&xml, root, "conrecon_certificate")};
     xml_close(&xml);
-    while (kind && series->kind < SERIES_PHASE && strcmp(kind, KIND_NAMES[series->kind]) != 0)
+    while (kind && series->kind < SERIES_COMPONENT && strcmp(kind, KIND_NAMES[series->kind]) != 0)
         series->kind++;
     *pixels = message->body + length;
     return (kind && series->description && series->derivation && head->data_type == ISMRMRD_FLOAT &&

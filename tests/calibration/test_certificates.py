@@ -209,7 +209,7 @@ def test_the_file_as_editors_save_it_and_damaged(sites, tmp_path):
     )
     assert succeed("info", path).splitlines()[-7:] == site.summary.splitlines()[-7:]
     damaged = {
-        "format 2": json.dumps(site.stored | {"format": 2}),
+        "format 3": json.dumps(site.stored | {"format": 3}),
         "not the number": json.dumps(site.stored | {"records": site.stored["records"][1:]}),
         "record 1": json.dumps(site.stored | {"tasks": []}),
         "schedule": json.dumps(site.stored | {"round_ends": [20, 10, 80]}),

@@ -181,7 +181,7 @@ def test_failures_have_a_status_and_a_message_and_print_nothing(library, model, 
     with Session(library, model) as session:
         assert failure(session.call("set", b"method", b"magic")) == (
             USAGE,
-            "method must be one of direct, tv, cosign, not 'magic'",
+            "method must be one of direct, tv, cosign, cm, ddfire, gan, not 'magic'",
         )
         assert session.call("set", b"colour", b"red") == session.push(scan.rows[0]) == USAGE
         header = b'<?xml version="1.0" encoding="Shift_JIS"?><a>\xff\xff</a>'

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tests.scans import ROOT, ct_scan, mri_scan, rms
-from training import binding, losses, model_files, mri_twin
+from training import binding, gan, image_scans, losses, model_files, mri_twin
 from training.ct_twin import CtProblem, Geometry, Projector
 from training.networks import Backbone, ControlNet
 from training.recipes import CHANNELS, RECIPES, WIDTHS
@@ -115,3 +115,25 @@ def test_the_sample_loss_is_least_at_the_true_spread():
         losses.sample_loss(deviation * first - truth, deviation * second - truth).backward()
         slopes.append(deviation.grad.item())
     assert slopes[0] < 0 < slopes[1]
+
+
+@pytest.mark.parametrize(
+    ("problem", "operator"),
+    [
+        ("blur:1.5", image_scans.blur(1.5)),
+        ("motion:7,30", image_scans.motion(7, 30)),
+        ("upsample:4", image_scans.upsample(4)),
+        ("inpaint:3,5,8,9", image_scans.inpaint(3, 5, 8, 9)),
+    ],
+)
+def test_image_operators(problem, operator):
+    image = RNG.normal(size=(24, 32, 1))
+    twin = operator[0](to_torch(image)).numpy()
+    assert_close(twin.ravel(), binding.Degradation(problem, (24, 32), twin, 0.1).forward(image), 1e-4)
+
+
+def test_the_gans_reward_is_least_at_the_true_spread():
+    torch.manual_seed(0)
+    truth, first, second = torch.randn(3, 4, 1, 128, 128)
+    values = [gan.reward_loss(truth, spread * first, spread * second, 1.25).mean() for spread in (0.8, 1, 1.25)]
+    assert values[0] > values[1] < values[2]

@@ -3,6 +3,7 @@ project(conrecon VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CONRECON_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 option(CONRECON_FUZZ "Instrument for libFuzzer; needs clang" OFF)
+option(CONRECON_CUDA "Build the module behind --device cuda; needs the CUDA toolkit and cuDNN" OFF)
 option(CONRECON_TESTS "Build the unit tests" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -95,6 +96,10 @@ target_compile_options(conrecon-volumes PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fgnu
 add_library(conrecon-binding MODULE plugin/binding.c)
 target_link_libraries(conrecon-binding PRIVATE conrecon_plugin_input)
 set_target_properties(conrecon-volumes conrecon-binding PROPERTIES PREFIX "")
+
+if(CONRECON_CUDA)
+  add_subdirectory(plugin/cuda)
+endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS plugin/cli/*.c)
 add_executable(conrecon ${cli_sources})

@@ -125,7 +125,7 @@ static bool solve(Operator *op, const Measurements *measured, const float *sprea
 }
 
 Operator *cone_projector_create(const Cone *cone, Readouts views, double object_radius, Arena *arena) {
-    static const OperatorMethods METHODS = {forward, adjoint, normal, solve, set_preconditioner, precondition};
+    static const OperatorMethods METHODS = {forward, adjoint, normal, solve, set_preconditioner, precondition, NULL};
     const CtGeometry *plane = &cone->plane;
     ConeProjector *self = NEW(arena, ConeProjector, 1);
     if (!self)

@@ -1,6 +1,7 @@
 #include "ct/fbp.h"
 
 #include <math.h>
+#include <omp.h>
 
 #include "ct/gather.h"
 #include "recon/vectors.h"
@@ -65,45 +66,83 @@ void fbp_weigh(const CtGeometry *geometry, const Coverage *coverage, const float
         out[cell] *= (float)coverage_redundancy(coverage, angle, tilts[cell]);
 }
 
-/* The straight pieces between neighbouring cells, with cell c at position c + 1 and zeros beyond the ends. */
-static void tabulate(const float *restrict values, int cells, float *restrict offsets, float *restrict slopes) {
-    slopes[0] = values[0];
-    for (int cell = 1; cell < cells; cell++)
-        slopes[cell] = values[cell] - values[cell - 1];
-    slopes[cells] = -values[cells - 1];
-    for (int cell = 1; cell <= cells; cell++)
-        offsets[cell] = values[cell - 1] - slopes[cell] * (float)cell;
+/* The straight pieces between neighbouring cells, with cell c at position c + 1 and zeros beyond the ends. `values`
+ * is [cells + 2][depth], with those zeros. */
+static inline void tabulate(const float *restrict values, size_t cells, size_t depth, size_t step,
+                            float *restrict offsets, float *restrict slopes) {
+    for (size_t cell = 0; cell <= cells; cell++)
+        for (size_t lane = 0; lane < depth; lane++) {
+            float here = values[cell * depth + lane], slope = values[(cell + 1) * depth + lane] - here;
+            slopes[cell * step + lane] = slope;
+            offsets[cell * step + lane] = here - slope * (float)(int)cell;
+        }
 }
 
-bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, const float *sinogram, FbpFilter kind,
-            double sharpening, float *image) {
-    SCRATCH(scratch);
-    int cells = geometry->cells;
-    size_t table_size = gather_table_size(geometry);
-    float *filtered = NEW(&scratch, float, (size_t)views *cells),
-          *tables = NEW(&scratch, float, 2 * table_size * views);
-    const float *tilts = fbp_tilts(geometry, &scratch);
-    GatherView *gathered = NEW(&scratch, GatherView, views);
+typedef struct {
+    const CtGeometry *geometry;
+    const float *angles, *tilts;
+    const FbpSlice *slices;
+    int count, depth;
     Coverage coverage;
-    ViewFilter filter;
-    if (!coverage_find(geometry->beam, angles, views, &scratch, &coverage) ||
-        !fbp_filter_init(&filter, geometry, kind, sharpening, &scratch))
-        return false;
-#pragma omp parallel for
-    for (int view = 0; view < views; view++)
-        fbp_weigh(geometry, &coverage, tilts, view, angles[view], sinogram + (size_t)view * cells,
-                  filtered + (size_t)view * cells);
-    view_filter_apply(&filter, filtered, views);
+    ViewFilter filters[CT_STACK];
+    float *tables, *work;
+} Fbp;
 
-    PointGrid grid = {geometry, 0, false};
-#pragma omp parallel for
-    for (int view = 0; view < views; view++) {
-        float *table = tables + 2 * table_size * view;
-        tabulate(filtered + (size_t)view * cells, cells, table, table + table_size);
-        gathered[view] = gather_view(grid, angles[view], 1, table);
+/* A filter takes two views at once. */
+static void tabulate_views(const Fbp *self, int first, int views) {
+    size_t cells = self->geometry->cells, depth = self->depth, size = gather_table_size(self->geometry) * depth;
+    float *values = self->work + omp_get_thread_num() * 4 * size, *filtered = values + 2 * size;
+    for (int slice = 0; slice < self->count; slice++) {
+        for (int k = 0; k < views; k++)
+            fbp_weigh(self->geometry, &self->coverage, self->tilts, first + k, self->angles[first + k],
+                      self->slices[slice].sinogram + (first + k) * cells, filtered + k * cells);
+        view_filter_apply_alone(&self->filters[slice], filtered, views, omp_get_thread_num());
+        for (size_t k = 0; k < (size_t)views; k++)
+            for (size_t cell = 0; cell < cells; cell++)
+                values[k * size + (cell + 1) * depth + slice] = filtered[k * cells + cell];
     }
-    gather_views(grid, gathered, views, image);
+    for (size_t k = 0; k < (size_t)views; k++) {
+        float *table = self->tables + 2 * size * (first + k);
+        if (depth > 1)
+            tabulate(values + k * size, cells, CT_STACK, (size_t)2 * CT_STACK, table, table + CT_STACK);
+        else
+            tabulate(values + k * size, cells, 1, 1, table, table + size);
+    }
+}
+
+bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, FbpFilter kind, const FbpSlice *slices,
+            int count) {
+    SCRATCH(scratch);
+    size_t depth = count > 1 ? CT_STACK : 1, size = gather_table_size(geometry) * depth, columns = geometry->columns;
+    Fbp self = {geometry,
+                angles,
+                fbp_tilts(geometry, &scratch),
+                slices,
+                count,
+                (int)depth,
+                .tables = NEW(&scratch, float, 2 * size * views),
+                .work = NEW(&scratch, float, 4 * size * omp_get_max_threads())};
+    float *sums = count > 1 ? NEW(&scratch, float, depth *columns * geometry->rows) : slices->image;
+    GatherView *gathered = NEW(&scratch, GatherView, views);
+    for (int slice = 0; slice < count; slice++)
+        if (!fbp_filter_init(&self.filters[slice], geometry, kind, slices[slice].sharpening, &scratch))
+            return false;
+    if (!coverage_find(geometry->beam, angles, views, &scratch, &self.coverage))
+        return false;
+    PointGrid grid = {geometry, 0, false};
+    for (int view = 0; view < views; view++)
+        gathered[view] = gather_view(grid, angles[view], 1, self.tables + 2 * size * view);
+#pragma omp parallel for
+    for (int view = 0; view < views; view += 2)
+        tabulate_views(&self, view, MIN(2, views - view));
+    gather_views(grid, gathered, views, (int)depth, sums);
+#pragma omp parallel for
     for (int row = 0; row < geometry->rows; row++)
-        ct_clear_unmeasured(geometry, row, image + (size_t)row * geometry->columns);
+        for (int slice = 0; slice < count; slice++) {
+            float *pixels = slices[slice].image + row * columns;
+            for (size_t column = 0; count > 1 && column < columns; column++)
+                pixels[column] = sums[(row * columns + column) * depth + slice];
+            ct_clear_unmeasured(geometry, row, pixels);
+        }
     return true;
 }

@@ -9,10 +9,15 @@ typedef enum { FILTER_AUTO, FILTER_RAMP, FILTER_SHEPP_LOGAN, FILTER_COSINE, FILT
 
 extern const char *const FILTER_NAMES[7];
 
-/* From line integrals [views][cells] to attenuation per millimetre [rows][columns]. False when memory runs out.
- * `sharpening` undoes the blur of interpolating between detector columns: none of it at 0, and all at 2. */
-bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, const float *sinogram, FbpFilter kind,
-            double sharpening, float *image);
+typedef struct {
+    const float *sinogram; /* line integrals [views][cells] */
+    double sharpening; /* undoes the blur of interpolating between detector columns: none of it at 0, and all at 2 */
+    float *image;      /* attenuation per millimetre [rows][columns] */
+} FbpSlice;
+
+/* Up to CT_STACK slices, each with the pixels that it would get alone. False when memory runs out. */
+bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, FbpFilter kind, const FbpSlice *slices,
+            int count);
 
 /* Its steps, which cone beams share. False, or NULL, when memory runs out. */
 bool fbp_filter_init(ViewFilter *filter, const CtGeometry *geometry, FbpFilter kind, double sharpening, Arena *arena);

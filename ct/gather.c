@@ -44,7 +44,7 @@ static double distance_to_block(PointGrid grid, int coordinate, int start) {
     return fabs(CLAMP(centre, start - 1, start + CT_BLOCK) - centre) * spacing(grid, coordinate);
 }
 
-void gather_views(PointGrid grid, const GatherView *views, int view_count, float *out) {
+void gather_views(PointGrid grid, const GatherView *views, int view_count, int depth, float *out) {
     const CtKernels *kernels = SELECT_KERNELS(ct_kernels);
     Gather gather = {grid.geometry->beam, grid.edges ? GATHER_ADJOINT : GATHER_WEIGHTED,
                      (float)grid.geometry->cells + 1.5F, views, view_count};
@@ -54,6 +54,7 @@ void gather_views(PointGrid grid, const GatherView *views, int view_count, float
     for (int j = 0; j < height; j += CT_BLOCK)
         for (int i = 0; i < width; i += CT_BLOCK)
             if (hypot(distance_to_block(grid, 0, i), distance_to_block(grid, 1, j)) <= radius)
-                kernels->gather_block(&gather, i, j, MIN(CT_BLOCK, width - i), MIN(CT_BLOCK, height - j),
-                                      out + (size_t)j * width + i, width);
+                (depth > 1 ? kernels->gather_stack_block
+                           : kernels->gather_block)(&gather, i, j, MIN(CT_BLOCK, width - i), MIN(CT_BLOCK, height - j),
+                                                    out + ((size_t)j * width + i) * depth, width);
 }

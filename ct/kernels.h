@@ -6,7 +6,12 @@
 #include "ct/geometry.h"
 #include "recon/cpu.h"
 
+enum { CT_LINES = 16 }; /* running sums are differenced this often, before they grow and lose precision */
 enum { CT_BLOCK = 32 }; /* back-projection works on squares of this many points */
+
+/* Slices that share a geometry go through the kernels together, one in each lane, and so share the work of finding
+ * where a ray falls. Such a stack's tables and images have this many floats wherever a slice's have one. */
+enum { CT_STACK = 8 };
 
 /* One view, as seen from the points (i, j) of a grid. With side = side[0] + side[1] i + side[2] j, and depth likewise,
  * a point falls on the detector at `side` (parallel), or at centre + gain * side / depth (through atan, for an arc).
@@ -41,9 +46,15 @@ typedef struct {
     void (*gather_block)(const Gather *gather, int i, int j, int width, int height, float *out, size_t stride);
 
     /* sums[e] = the weighted sum over lines of table(crossing), for tables on [0, length]. The rays are monotonic;
-     * they and the sums are padded to a multiple of 16. */
+     * they and the sums are padded to a multiple of CT_BLOCK. */
     void (*sum_lines)(const CrossedLine *lines, int line_count, int length, const float *rays, int ray_count,
                       float *sums);
+
+    /* The same for stacks. The first gives each slice exactly the sums that it would get alone; a view's table then has
+     * the offsets and the slopes of a cell side by side, at `offsets`. */
+    void (*gather_stack_block)(const Gather *gather, int i, int j, int width, int height, float *out, size_t stride);
+    void (*sum_stack_lines)(const CrossedLine *lines, int line_count, int length, const float *rays, int ray_count,
+                            float *sums);
 } CtKernels;
 
 DECLARE_KERNELS(CtKernels, ct_kernels);

@@ -5,11 +5,12 @@
 
 #include "ct/axis.h"
 #include "ct/cone.h"
+#include "ct/kernels.h"
 #include "ct/projector.h"
 #include "recon/cpu.h"
 #include "recon/vectors.h"
 
-enum { MAX_GRID = 4096, RESIDUAL_VIEWS = 16 };
+enum { MAX_GRID = 4096, CONE_RESIDUAL_VIEWS = 16, RESIDUAL_VIEWS = 91 };
 static const float GUESS_ERROR = 0.15F, ROW_POWER = 0.6F;
 static const float WATER = 0.5F; /* in the networks' units */
 static const double TV_WEIGHT =
@@ -178,7 +179,7 @@ static bool set_counts(const Build *build, double scale, double floor) {
             1 / detector_variance(detector, (int)(i / cells % detector->rows), (int)(i % cells), build->data[i]);
         counts[i] = seen < 0.75 ? 0 : (float)seen;
         flux[i] =
-            problem->is_filler && problem->is_filler[i] ? 0 : (float)fmin(seen * exp(fminf(build->data[i], 30)), 1e30);
+            problem->is_filler && problem->is_filler[i] ? 0 : (float)fmin(seen * expf(fminf(build->data[i], 30)), 1e30);
     }
     problem->likelihood = (Likelihood){LIKELIHOOD_POISSON, counts, flux, (float)(1 / scale), (float)floor, ROW_POWER};
     return !problem->arena.failed;
@@ -220,22 +221,41 @@ static bool set_measurements(const Build *build, double scale) {
     return true;
 }
 
-static bool project_slice(Build *build) {
-    Problem *problem = &build->self->problem;
-    const Detector *detector = &build->detector;
-    const CtGeometry *grid = &build->grid;
-    size_t size = (size_t)detector->views.count * grid->cells;
-    float *weighted = detector->redundancy ? NEW(build->scratch, float, size) : build->data;
-    problem->backprojection = NEW(&problem->arena, float, (size_t)grid->columns * grid->rows);
-    problem->op = ct_projector_create(grid, detector->angles, detector->views.count, &problem->arena);
-    for (size_t i = 0; weighted && detector->redundancy && i < size; i++)
-        weighted[i] = build->data[i] * detector->redundancy[i % grid->cells];
-    double sharpening =
-        build->options.filter == FILTER_AUTO ? choose_sharpening(detector, build->data, build->coverage.distinct) : 0;
-    return (problem->op && weighted &&
-            ct_fbp(grid, detector->angles, detector->views.count, weighted, build->options.filter, sharpening,
-                   problem->backprojection)) ||
-           OUT_OF_MEMORY(build->error);
+/* The slices have one geometry, and share the first one's operator. A direct image needs that only for its residual,
+ * for which some of the views are enough. */
+static bool project_slices(Build *const *builds, int count) {
+    const Detector *first = &builds[0]->detector;
+    const CtGeometry *grid = &builds[0]->grid;
+    size_t size = (size_t)first->views.count * grid->cells;
+    size_t views = first->views.count, cells = grid->cells,
+           kept = builds[0]->options.direct_only && views > (size_t)2 * RESIDUAL_VIEWS ? RESIDUAL_VIEWS : views;
+    float *angles = NEW(builds[0]->scratch, float, kept);
+    for (size_t i = 0; angles && i < kept; i++)
+        angles[i] = first->angles[i * views / kept];
+    Operator *op = angles ? ct_projector_create(grid, angles, (int)kept, &builds[0]->self->problem.arena) : NULL;
+    FbpSlice slices[CT_STACK];
+    for (int slice = 0; slice < count; slice++) {
+        const Build *build = builds[slice];
+        Problem *problem = &build->self->problem;
+        const Detector *detector = &build->detector;
+        float *weighted = detector->redundancy ? NEW(build->scratch, float, size) : build->data;
+        problem->backprojection = NEW(&problem->arena, float, (size_t)grid->columns * grid->rows);
+        if (!(problem->op = op) || !weighted || !problem->backprojection)
+            return false;
+        for (size_t i = 0; detector->redundancy && i < size; i++)
+            weighted[i] = build->data[i] * detector->redundancy[i % grid->cells];
+        slices[slice] = (FbpSlice){weighted,
+                                   build->options.filter == FILTER_AUTO
+                                       ? choose_sharpening(detector, build->data, build->coverage.distinct)
+                                       : 0,
+                                   problem->backprojection};
+    }
+    bool done = ct_fbp(grid, first->angles, first->views.count, builds[0]->options.filter, slices, count);
+    for (int slice = 0; slice < count; slice++)
+        for (size_t i = 1; kept < views && i < kept; i++)
+            memcpy(builds[slice]->data + i * cells, builds[slice]->data + i * views / kept * cells,
+                   cells * sizeof(float));
+    return done;
 }
 
 /* Planes to add at each end, so that the rays through the image's planes stay in the grid. */
@@ -253,7 +273,6 @@ static int axial_margin(const Build *build, const Cone *cone) {
     return (int)CLAMP(ceil(beyond / cone->thickness), 0, MAX_GRID);
 }
 
-/* A direct volume needs the operator only for its residual, for which a few views are enough. */
 static bool choose_cone_views(Build *build, const Cone *cone) {
     Problem *problem = &build->self->problem;
     const Detector *detector = &build->detector;
@@ -264,7 +283,7 @@ static bool choose_cone_views(Build *build, const Cone *cone) {
         chosen[count] = view;
         count += rows.first < rows.end;
     }
-    int kept = build->options.direct_only ? MIN(count, RESIDUAL_VIEWS) : count;
+    int kept = build->options.direct_only ? MIN(count, CONE_RESIDUAL_VIEWS) : count;
     Readout *views = NEW(build->scratch, Readout, kept);
     build->rows = NEW(build->scratch, Span, kept);
     build->data = NEW(&problem->arena, float, kept *size);
@@ -352,10 +371,14 @@ static bool survey_views(Build *build) {
     return true;
 }
 
-static bool build_problem(Build *build, Readouts readouts) {
-    CtProblem *self = build->self;
-    Problem *problem = &self->problem;
+static bool prepare(Build *build, Readouts readouts) {
+    Arena arena = {0};
     const CtScan *scan = build->scan;
+    CtProblem *self = build->self = NEW(&arena, CtProblem, 1);
+    if (!self)
+        return OUT_OF_MEMORY(build->error);
+    *self = (CtProblem){
+        {.arena = arena}, scan->geometry, scan->is_cone ? scan->planes : 1, INFINITY, scan->mu_water > 0 ? -1000 : 0};
     if (!detector_open(&build->detector, scan, readouts, build->options.rings, build->scratch, build->error) ||
         !survey_views(build))
         return false;
@@ -366,11 +389,15 @@ static bool build_problem(Build *build, Readouts readouts) {
     build->holds_object = !scan->is_cone || !build->options.direct_only ||
                           grid->rows * grid->columns <= WORTH_ENCLOSING * self->image.rows * self->image.columns;
     *grid = build->holds_object ? *grid : build->detector.geometry;
-    if (!(scan->is_cone ? project_cone : project_slice)(build))
-        return false;
-    if (!build->holds_object && !build->options.direct_only)
-        return FAIL(build->error, "no ray stays within the volume's slices");
+    return true;
+}
 
+/* From the back-projection in attenuation, to the problem in the operator's units. */
+static bool finish(Build *build) {
+    CtProblem *self = build->self;
+    Problem *problem = &self->problem;
+    const CtScan *scan = build->scan;
+    const CtGeometry *grid = &build->grid;
     size_t pixels = operator_pixels(problem->op);
     float *image = problem->backprojection, *work = NEW(build->scratch, float, pixels / 7 + 1);
     if (!work ||
@@ -388,29 +415,88 @@ static bool build_problem(Build *build, Readouts readouts) {
     problem->to_pixels = to_pixels;
     problem->adopt = adopt;
     to_pixels(problem, image, problem->direct);
+    return true;
+}
+
+static bool build_problem(Build *build) {
+    Problem *problem = &build->self->problem;
+    if (build->scan->is_cone ? !project_cone(build) : !(project_slices(&build, 1) || OUT_OF_MEMORY(build->error)))
+        return false;
+    if (!build->holds_object && !build->options.direct_only)
+        return FAIL(build->error, "no ray stays within the volume's slices");
+    if (!finish(build))
+        return false;
     problem->direct_residual = !build->options.direct_only ? 0
-                               : build->holds_object       ? problem_residual(problem, image)
+                               : build->holds_object       ? problem_residual(problem, problem->backprojection)
                                                            : NAN;
-    if (scan->is_cone && problem->density >= 1 && problem->direct_residual > WRONG_GEOMETRY)
+    if (build->scan->is_cone && problem->density >= 1 && problem->direct_residual > WRONG_GEOMETRY)
         problem_warn(problem, "the image does not fit the data: check the geometry");
     return true;
 }
 
 Problem *ct_problem_create(const CtScan *scan, Readouts readouts, CtOptions options, Error *error) {
     SCRATCH(scratch);
-    Arena arena = {0};
-    CtProblem *self = NEW(&arena, CtProblem, 1);
-    if (self)
-        *self = (CtProblem){{.arena = arena},
-                            scan->geometry,
-                            scan->is_cone ? scan->planes : 1,
-                            INFINITY,
-                            scan->mu_water > 0 ? -1000 : 0};
-    Build build = {self, scan, options, &scratch, .error = error};
-    if (self ? build_problem(&build, readouts) : OUT_OF_MEMORY(error))
-        return &self->problem;
-    problem_free((Problem *)self);
+    Build build = {NULL, scan, options, &scratch, .error = error};
+    if (prepare(&build, readouts) && build_problem(&build))
+        return &build.self->problem;
+    problem_free((Problem *)build.self);
     return NULL;
+}
+
+static bool are_alike(const Build *a, const Build *b) {
+    const Detector *first = &a->detector, *second = &b->detector;
+    return a->grid.cells == b->grid.cells && a->grid.centre == b->grid.centre && a->grid.columns == b->grid.columns &&
+           a->grid.rows == b->grid.rows && first->views.count == second->views.count &&
+           memcmp((const void *)first->angles, (const void *)second->angles, first->views.count * sizeof(float)) == 0;
+}
+
+static bool build_stack(Build *const *builds, int count) {
+    const float *images[CT_STACK];
+    float *predicted[CT_STACK];
+    bool done = project_slices(builds, count);
+    if (!done)
+        return false;
+#pragma omp parallel for reduction(&& : done)
+    for (int i = 0; i < count; i++) {
+        images[i] = builds[i]->self->problem.backprojection;
+        predicted[i] = NEW(builds[i]->scratch, float, builds[i]->self->problem.op->data_size);
+        done = done && predicted[i] && finish(builds[i]);
+    }
+    done = done && ct_project_stack(builds[0]->self->problem.op, images, count, predicted);
+    for (int i = 0; done && i < count; i++) {
+        Problem *problem = &builds[i]->self->problem;
+        problem->direct_residual = problem_misfit(problem, predicted[i]);
+        problem->op = NULL; /* it ends with the first */
+    }
+    return done;
+}
+
+void ct_direct_problems(const CtScan *scan, const Readouts *readouts, int count, CtOptions options,
+                        Problem **problems) {
+    Build builds[CT_STACK], *alike[CT_STACK];
+    Arena scratch[CT_STACK] = {0};
+    Error ignored[CT_STACK];
+    bool waiting[CT_STACK];
+#pragma omp parallel for
+    for (int i = 0; i < count; i++) {
+        builds[i] = (Build){NULL, scan, options, &scratch[i], .error = &ignored[i]};
+        waiting[i] = readouts[i].count && prepare(&builds[i], readouts[i]);
+        problems[i] = NULL;
+    }
+    for (int first = 0; first < count; first++) {
+        int found = 0;
+        for (int i = first; waiting[first] && i < count; i++)
+            if (waiting[i] && are_alike(&builds[first], &builds[i]))
+                alike[found++] = &builds[i];
+        bool built = found && (found > 1 ? build_stack(alike, found) : build_problem(*alike));
+        for (int i = 0; i < found; i++) {
+            waiting[alike[i] - builds] = false;
+            problems[alike[i] - builds] = built ? &alike[i]->self->problem : NULL;
+        }
+        if (!problems[first])
+            problem_free((Problem *)builds[first].self);
+        arena_free(&scratch[first]);
+    }
 }
 
 size_t ct_working_bytes(const CtScan *scan, Readouts readouts, bool direct_only) {

@@ -6,38 +6,15 @@
 
 #include <math.h>
 #include <omp.h>
+#include <stdint.h>
 #include <string.h>
 
-#include "ct/gather.h"
-#include "ct/preconditioner.h"
+#include "ct/device_loops.h"
+#include "ct/projector_tables.h"
 #include "recon/solvers.h"
 #include "recon/vectors.h"
 
-enum { LINES_AT_ONCE = 16 }; /* running sums are differenced this often, before they grow and lose precision */
-
-typedef struct {
-    int axis;    /* the rays cross lines that run along this axis */
-    int slot;    /* in that axis's list of GatherViews */
-    float shear; /* parallel: a crossing moves this far from one line to the next */
-    float sharpening;
-    float *rays;    /* [cells + 1] cell edges: crossings of line 0 (parallel), or slopes from the source (fan) */
-    float *lengths; /* [cells] of a ray between two lines */
-} View;
-
-typedef struct {
-    Operator op;
-    CtGeometry geometry;
-    int view_count, threads, padded_rays;
-    View *views;
-    GatherView *gathered[2];
-    int gathered_count[2];
-    Span *spans[2];
-    float *running[2]; /* [lines][length + 1] for each axis */
-    float *tables;     /* [views][2][cells + 2] */
-    float *work;       /* [threads][2][padded_rays] */
-    float *sinogram;
-    CtPreconditioner preconditioner;
-} Projector;
+enum { VIEWS_AT_ONCE = 8 }; /* of a stack: they cross each few lines while those are in the cache */
 
 double ct_length_unit(const CtGeometry *geometry) {
     return sqrt(geometry->pixel[0] * geometry->pixel[1] * MAX(geometry->columns, geometry->rows));
@@ -54,82 +31,146 @@ static void sharpen(const float *restrict in, float amount, int cells, float *re
     out[cells - 1] = (1 + 2 * amount) * in[cells - 1] - amount * in[cells - 2];
 }
 
-static void make_running_sums(const Projector *self, int axis, const float *image) {
-    int length = ct_axis_length(&self->geometry, axis), lines = ct_axis_length(&self->geometry, !axis);
-    size_t along = axis ? self->op.columns : 1, across = axis ? 1 : self->op.columns;
+/* running[lines][length + 1][depth], from `depth` images. */
+static inline void make_running_sums(const Projector *self, int axis, const float *const *images, size_t depth,
+                                     float *running) {
+    size_t length = ct_axis_length(&self->geometry, axis), along = axis ? self->op.columns : 1,
+           across = axis ? 1 : self->op.columns;
 #pragma omp for nowait
-    for (int line = 0; line < lines; line++) {
-        float *sums = self->running[axis] + (size_t)line * (length + 1), sum = 0;
+    for (int line = 0; line < ct_axis_length(&self->geometry, !axis); line++) {
+        float *sums = running + line * (length + 1) * depth, sum[CT_STACK] = {0};
         Span span = self->spans[axis][line];
-        vector_fill(sums, 0, span.first);
-        for (int i = span.first; i < span.end; i++) {
-            sums[i] = sum;
-            sum += image[line * across + i * along];
-        }
-        vector_fill(sums + span.end, sum, length + 1 - span.end);
+        for (size_t i = 0; i <= length; i++)
+            for (size_t lane = 0; lane < depth; lane++) {
+                sums[i * depth + lane] = sum[lane];
+                sum[lane] +=
+                    i >= (size_t)span.first && i < (size_t)span.end ? images[lane][line * across + i * along] : 0;
+            }
     }
 }
 
-static void project_view(const Projector *self, const View *view, const CtKernels *kernels, float *out) {
-    const CtGeometry *geometry = &self->geometry;
-    const float *source = self->gathered[view->axis][view->slot].source;
-    int cells = geometry->cells, length = ct_axis_length(geometry, view->axis),
-        lines = ct_axis_length(geometry, !view->axis);
-    float *sums = thread_work(self), *totals = sums + self->padded_rays;
-    vector_fill(totals, 0, cells);
-    for (int line = 0; line < lines;) {
-        CrossedLine crossed[LINES_AT_ONCE];
-        int count = 0;
-        for (; line < lines && count < LINES_AT_ONCE; line++) {
-            const float *table = self->running[view->axis] + (size_t)line * (length + 1);
-            float distance = (float)line - source[1];
-            if (self->spans[view->axis][line].end)
-                crossed[count++] = geometry->beam == BEAM_PARALLEL
-                                       ? (CrossedLine){table, view->shear * (float)line, 1, 1}
-                                       : (CrossedLine){table, source[0], distance, 1 / distance};
-        }
-        if (!count)
-            break;
-        kernels->sum_lines(crossed, count, length, view->rays, cells + 1, sums);
-        for (int cell = 0; cell < cells; cell++)
-            totals[cell] += sums[cell + 1] - sums[cell];
+/* The first of the view's cell edges that lies beyond a place on a line, in their own order. */
+static int edge_beyond(const View *view, int cells, const CrossedLine *line, float place) {
+    float ray = (place - line->shift) / line->scale, direction = view->rays[1] - view->rays[0];
+    int low = 0, high = cells + 1;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if ((view->rays[middle] - ray) * direction > 0)
+            high = middle;
+        else
+            low = middle + 1;
     }
-    for (int cell = 0; cell < cells; cell++)
-        totals[cell] *= view->lengths[cell] / (view->rays[cell + 1] - view->rays[cell]);
-    sharpen(totals, view->sharpening, cells, out);
+    return low;
+}
+
+/* The cells whose beams can meet a pixel of these lines. */
+static Span cells_through(const Projector *self, const View *view, const CrossedLine *crossed, int count, int first) {
+    int cells = self->geometry.cells;
+    Span pixels = {INT32_MAX, 0}, edges = {cells, 0};
+    for (int line = first; line < MIN(first + CT_LINES, ct_axis_length(&self->geometry, !view->axis)); line++) {
+        Span own = self->spans[view->axis][line];
+        pixels = own.end ? (Span){MIN(pixels.first, own.first), MAX(pixels.end, own.end)} : pixels;
+    }
+    for (int corner = 0; corner < 4; corner++) {
+        int edge = edge_beyond(view, cells, &crossed[corner / 2 * (count - 1)],
+                               (float)(corner % 2 ? pixels.end : pixels.first));
+        edges = (Span){MIN(edges.first, edge), MAX(edges.end, edge)};
+    }
+    return (Span){CLAMP(edges.first - 2, 0, cells - 1), MIN(edges.end + 1, cells)};
+}
+
+/* Adds what CT_LINES lines from `first` on give to totals[cells][depth]. `sums` is work of one more cell, padded. */
+static void add_lines(const Projector *self, const View *view, const float *running, int first, size_t depth,
+                      float *restrict sums, float *restrict totals) {
+    const CtGeometry *geometry = &self->geometry;
+    const CtKernels *kernels = SELECT_KERNELS(ct_kernels);
+    const float *source = self->gathered[view->axis][view->slot].source;
+    int length = ct_axis_length(geometry, view->axis), count = 0;
+    CrossedLine crossed[CT_LINES];
+    for (int line = first; line < MIN(first + CT_LINES, ct_axis_length(geometry, !view->axis)); line++) {
+        const float *table = running + line * depth * (length + 1);
+        float distance = (float)line - source[1];
+        if (self->spans[view->axis][line].end)
+            crossed[count++] = geometry->beam == BEAM_PARALLEL
+                                   ? (CrossedLine){table, view->shear * (float)line, 1, 1}
+                                   : (CrossedLine){table, source[0], distance, 1 / distance};
+    }
+    if (!count)
+        return;
+    Span cells = cells_through(self, view, crossed, count, first);
+    (depth > 1 ? kernels->sum_stack_lines : kernels->sum_lines)(crossed, count, length, view->rays + cells.first,
+                                                                cells.end - cells.first + 1, sums);
+    totals += cells.first * depth;
+    for (size_t i = 0; i < (cells.end - cells.first) * depth; i++)
+        totals[i] += sums[i + depth] - sums[i];
+}
+
+static void finish_view(const Projector *self, const View *view, const float *totals, size_t depth, float *work,
+                        float *out) {
+    for (int cell = 0; cell < self->geometry.cells; cell++)
+        work[cell] = totals[cell * depth] * (view->lengths[cell] / (view->rays[cell + 1] - view->rays[cell]));
+    sharpen(work, view->sharpening, self->geometry.cells, out);
 }
 
 static void forward(Operator *op, const float *image, float *data) {
     const Projector *self = (Projector *)op;
-    const CtKernels *kernels = SELECT_KERNELS(ct_kernels);
 #pragma omp parallel num_threads(self->threads)
     {
-        make_running_sums(self, 0, image);
-        make_running_sums(self, 1, image);
+        make_running_sums(self, 0, &image, 1, self->running[0]);
+        make_running_sums(self, 1, &image, 1, self->running[1]);
+        float *sums = thread_work(self), *totals = sums + self->padded_rays;
 #pragma omp barrier
 #pragma omp for schedule(dynamic)
-        for (int view = 0; view < self->view_count; view++)
-            project_view(self, &self->views[view], kernels, data + (size_t)view * self->geometry.cells);
+        for (const View *view = self->views; view < self->views + self->view_count; view++) {
+            vector_fill(totals, 0, self->geometry.cells);
+            for (int line = 0; line < ct_axis_length(&self->geometry, !view->axis); line += CT_LINES)
+                add_lines(self, view, self->running[view->axis], line, 1, sums, totals);
+            finish_view(self, view, totals, 1, sums, data + (view - self->views) * self->geometry.cells);
+        }
     }
 }
 
-/* The running sum of a view along the detector, as one straight piece a cell. */
+bool ct_project_stack(const Operator *op, const float *const *images, int count, float *const *sinograms) {
+    SCRATCH(scratch);
+    const Projector *self = (const Projector *)op;
+    size_t size = (size_t)self->padded_rays * CT_STACK, grid = (size_t)(op->rows + 1) * (op->columns + 1) * CT_STACK;
+    float *running = NEW(&scratch, float, 2 * grid),
+          *work = NEW(&scratch, float, (VIEWS_AT_ONCE + 1) * size * self->threads);
+    const float *lanes[CT_STACK];
+    if (scratch.failed)
+        return false;
+    for (int lane = 0; lane < CT_STACK; lane++)
+        lanes[lane] = images[lane % count];
+#pragma omp parallel num_threads(self->threads)
+    {
+        make_running_sums(self, 0, lanes, CT_STACK, running);
+        make_running_sums(self, 1, lanes, CT_STACK, running + grid);
+        float *sums = work + (VIEWS_AT_ONCE + 1) * size * omp_get_thread_num(), *totals = sums + size;
+#pragma omp barrier
+#pragma omp for schedule(dynamic)
+        for (int first = 0; first < self->view_count; first += VIEWS_AT_ONCE) {
+            const View *views = self->views + first;
+            size_t taken = MIN(VIEWS_AT_ONCE, self->view_count - first);
+            vector_fill(totals, 0, taken * size);
+            for (int line = 0; line < MAX(op->rows, op->columns); line += CT_LINES)
+                for (size_t k = 0; k < taken; k++)
+                    add_lines(self, views + k, running + views[k].axis * grid, line, CT_STACK, sums, totals + k * size);
+            for (size_t k = 0; k < taken; k++)
+                for (int slice = 0; slice < count; slice++)
+                    finish_view(self, views + k, totals + k * size + slice, CT_STACK, sums,
+                                sinograms[slice] + (first + k) * self->geometry.cells);
+        }
+    }
+    return true;
+}
+
 static void tabulate_view(const Projector *self, const View *view, const float *data) {
     const GatherView *gathered = &self->gathered[view->axis][view->slot];
-    int cells = self->geometry.cells;
-    bool parallel = self->geometry.beam == BEAM_PARALLEL;
-    float *values = thread_work(self), *offsets = (float *)gathered->offsets, *slopes = (float *)gathered->slopes;
-    sharpen(data, view->sharpening, cells, values);
-    float behind = (float)ct_axis_length(&self->geometry, !view->axis) / 2 - gathered->source[1];
-    float sign = copysignf(1, (view->rays[1] - view->rays[0]) * (parallel ? 1 : behind));
-    double sum = 0;
-    for (int cell = 0; cell < cells; cell++) {
-        float rise = sign * values[cell] * view->lengths[cell];
-        slopes[cell + 1] = parallel ? rise : rise / (view->rays[cell + 1] - view->rays[cell]);
-        offsets[cell + 1] = (float)(sum - slopes[cell + 1] * (parallel ? cell + 1.0 : view->rays[cell]));
-        sum += rise;
-    }
-    offsets[cells + 1] = (float)sum;
+    const CtGeometry *geometry = &self->geometry;
+    sharpen(data, view->sharpening, geometry->cells, thread_work(self));
+    tabulate_running_sum(thread_work(self), view->rays, view->lengths, geometry->cells, geometry->beam == BEAM_PARALLEL,
+                         (float)ct_axis_length(geometry, !view->axis) / 2 - gathered->source[1],
+                         (float *)gathered->offsets, (float *)gathered->slopes);
 }
 
 static void adjoint(Operator *op, const float *data, float *image) {
@@ -138,7 +179,7 @@ static void adjoint(Operator *op, const float *data, float *image) {
     for (int view = 0; view < self->view_count; view++)
         tabulate_view(self, &self->views[view], data + (size_t)view * self->geometry.cells);
     for (int axis = 0; axis < 2; axis++)
-        gather_views((PointGrid){&self->geometry, axis, true}, self->gathered[axis], self->gathered_count[axis],
+        gather_views((PointGrid){&self->geometry, axis, true}, self->gathered[axis], self->gathered_count[axis], 1,
                      self->running[axis]);
 #pragma omp parallel for
     for (int row = 0; row < op->rows; row++) {
@@ -195,7 +236,8 @@ static void trace_view(const Projector *self, View *view, double angle, const do
 }
 
 Operator *ct_projector_create(const CtGeometry *geometry, const float *angles, int views, Arena *arena) {
-    static const OperatorMethods METHODS = {forward, adjoint, normal, solve, set_preconditioner, precondition};
+    static const OperatorMethods METHODS = {
+        forward, adjoint, normal, solve, set_preconditioner, precondition, ct_projector_to_device};
     Projector *self = NEW(arena, Projector, 1);
     if (!self)
         return NULL;
@@ -204,7 +246,7 @@ Operator *ct_projector_create(const CtGeometry *geometry, const float *angles, i
                         .geometry = *geometry,
                         .view_count = views,
                         .threads = omp_get_max_threads(),
-                        .padded_rays = round_up(geometry->cells + 1, 16),
+                        .padded_rays = round_up(geometry->cells + 1, CT_BLOCK) + CT_BLOCK,
                         .views = NEW(arena, View, views),
                         .tables = NEW(arena, float, views *table_size),
                         .sinogram = NEW(arena, float, data_size)};

@@ -3,6 +3,8 @@
 #include <omp.h>
 #include <string.h>
 
+#include "ct/device_loops.h"
+
 bool view_filter_init(ViewFilter *filter, int cells, Arena *arena) {
     *filter = (ViewFilter){.cells = cells, .length = 16, .threads = omp_get_max_threads()};
     while (filter->length < 2 * cells)
@@ -34,7 +36,26 @@ void view_filter_apply_alone(const ViewFilter *filter, float *sinogram, int view
     }
 }
 
+/* A device keeps its own failures. */
+static void apply_on_device(const ViewFilter *filter, float *sinogram, size_t views) {
+    SCRATCH(scratch);
+    size_t length = filter->length, cells = filter->cells;
+    float *wide = array_new(&scratch, 2 * views * length),
+          *response = array_from(&scratch, filter->response, length * sizeof(float));
+    if (scratch.failed)
+        return;
+    MAP(widen_loop, views, cells, wide, sinogram, cells, length, false);
+    current_device->transform(wide, views, filter->length, false);
+    MAP(respond_loop, views, 2 * length, wide, response, length);
+    current_device->transform(wide, views, filter->length, true);
+    MAP(widen_loop, views, cells, wide, sinogram, cells, length, true);
+}
+
 void view_filter_apply(const ViewFilter *filter, float *sinogram, int views) {
+    if (current_device) {
+        apply_on_device(filter, sinogram, views);
+        return;
+    }
 #pragma omp parallel for num_threads(filter->threads)
     for (int view = 0; view < views; view += 2)
         view_filter_apply_alone(filter, sinogram + (size_t)view * filter->cells, view + 1 < views ? 2 : 1,

@@ -246,6 +246,8 @@ void write_series(const std::string &folder, const Study &study, const Series &s
 
 } // namespace
 
+void dicom_warm_up() { dcmDataDict.isDictionaryLoaded(); }
+
 bool dicom_is_uid(const char *text) { return *text && DcmUniqueIdentifier::checkStringValue(text, "1").good(); }
 
 // A random UUID under the root 2.25, which needs no registration and says nothing of the machine.

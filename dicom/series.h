@@ -54,6 +54,9 @@ static inline const char *series_notice(const Series *series) {
     return series_is_learned(series) ? "Learned reconstruction. For research use only." : "For research use only.";
 }
 
+/* Loads DCMTK's dictionary, which otherwise the first series waits for. From any thread. */
+void dicom_warm_up(void);
+
 bool dicom_is_uid(const char *text);
 void dicom_new_uid(char uid[UID_SIZE]);
 

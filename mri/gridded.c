@@ -107,7 +107,7 @@ static void apply_normal(void *context, const float *in, float *out) {
 
 /* Three more arrays of `size` follow the residual. */
 static void solve_coil(CoilSystem *coil, size_t size, float *residual, float *image) {
-    LinearSystem system = {size, coil, apply_normal, NULL};
+    LinearSystem system = {size, coil, apply_normal, NULL, 1};
     float *work = residual + size, *correction = work + 2 * size;
     double start = vector_norm(residual, size);
     conjugate_gradients(&system, residual, COIL_ITERATIONS, image, work);

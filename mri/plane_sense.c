@@ -119,7 +119,7 @@ static void run_plane(Plane *plane, const Job *job) {
         back_to_plane(plane, (const Complex *)(job->measured->data + data), NULL, (Complex *)residual);
         normal_plane(plane, job->new_image + image, work);
         vector_add_scaled(residual, residual, -1, work, size);
-        solve_in_image_space(&(ImagePart){sense->pixels, sense->density, plane, normal_plane}, job->measured->noise,
+        solve_in_image_space(&(ImagePart){sense->pixels, sense->density, plane, normal_plane, 1}, job->measured->noise,
                              job->spread + image / 2, job->iterations, residual, job->new_image + image, work);
     }
 }
@@ -145,7 +145,7 @@ static bool solve(Operator *op, const Measurements *measured, const float *sprea
 }
 
 static Operator *complete(PlaneSense sense, int planes, Arena *arena) {
-    static const OperatorMethods METHODS = {forward, adjoint, normal, solve, NULL, NULL};
+    static const OperatorMethods METHODS = {forward, adjoint, normal, solve, NULL, NULL, NULL};
     sense.op = (Operator){
         &METHODS, sense.normal.rows,    sense.normal.columns, 2, (size_t)2 * planes * sense.coils * sense.points, false,
         planes,   planes > 1 ? 1.0F : 0};

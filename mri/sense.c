@@ -4,6 +4,7 @@
 #include <omp.h>
 #include <string.h>
 
+#include "mri/device_sense.h"
 #include "mri/kernels.h"
 #include "recon/solvers.h"
 #include "recon/vectors.h"
@@ -107,7 +108,7 @@ static void normal_row(void *row, const float *in, float *out) {
 static void solve_row(Row *row, const Complex *data, float noise, const float *spread, int iterations, float *image) {
     int columns = row->sense->op.columns;
     adjoint_row(row, data, -1, (Complex *)image, work(row, RESIDUAL));
-    solve_in_image_space(&(ImagePart){columns, (float)row->sense->lines / (float)columns, row, normal_row}, noise,
+    solve_in_image_space(&(ImagePart){columns, (float)row->sense->lines / (float)columns, row, normal_row, 1}, noise,
                          spread, iterations, (float *)work(row, RESIDUAL), image, (float *)work(row, SOLVER));
 }
 
@@ -122,8 +123,13 @@ static bool solve(Operator *op, const Measurements *measured, const float *sprea
     return true;
 }
 
+static Operator *to_device(const Operator *op, Arena *arena) {
+    const Sense *sense = (const Sense *)op;
+    return device_sense_create(op, sense->maps, sense->coils, sense->indices, sense->lines, arena);
+}
+
 Operator *sense_create(const Lines *lines, const Complex *maps, Arena *arena) {
-    static const OperatorMethods METHODS = {forward, adjoint, normal, solve, NULL, NULL};
+    static const OperatorMethods METHODS = {forward, adjoint, normal, solve, NULL, NULL, to_device};
     Sense *sense = NEW(arena, Sense, 1);
     if (!sense)
         return NULL;

@@ -1,11 +1,13 @@
 /* Flat functions for training/binding.py, through which the training code, the tests and the studies reach the
  * operators and the engine. Not installed, and not a stable interface. */
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "calibration/certifier.h"
 #include "calibration/file.h"
 #include "calibration/novelty.h"
+#include "ct/projector.h"
 #include "plugin/input/input.h"
 #include "plugin/session.h"
 #include "recon/degradation.h"
@@ -55,8 +57,25 @@ EXPORTED bool binding_solve(const Problem *problem, const float *spread, int ite
     return problem_solve_each(problem, spread, iterations, image);
 }
 
-EXPORTED bool binding_fbp(const Scan *scan, const float *angles, int views, const float *sinogram, float *image) {
-    return ct_fbp(&scan_ct(scan)->geometry, angles, views, sinogram, FILTER_RAMP, 0, image);
+/* This and the next take up to CT_STACK slices. */
+EXPORTED bool binding_fbp(const Scan *scan, const float *angles, int views, int count, const float *sinograms,
+                          float *images) {
+    const CtGeometry *geometry = &scan_ct(scan)->geometry;
+    FbpSlice slices[CT_STACK];
+    for (size_t i = 0; i < (size_t)count; i++)
+        slices[i] =
+            (FbpSlice){sinograms + i * views * geometry->cells, 0, images + i * geometry->rows * geometry->columns};
+    return ct_fbp(geometry, angles, views, FILTER_RAMP, slices, count);
+}
+
+EXPORTED bool binding_project(const Problem *problem, int count, const float *images, float *sinograms) {
+    const float *from[CT_STACK];
+    float *to[CT_STACK];
+    for (size_t i = 0; i < (size_t)count; i++) {
+        from[i] = images + i * operator_pixels(problem->op);
+        to[i] = sinograms + i * problem->op->data_size;
+    }
+    return ct_project_stack(problem->op, from, count, to);
 }
 
 /* Series 2 without samples, and with the hard step optional. */
@@ -75,22 +94,32 @@ EXPORTED bool binding_cosign(const Scan *scan, const char *model_path, int steps
     return done;
 }
 
-/* `take` is called with each output, after `runs` evaluations. */
-EXPORTED bool binding_network(const char *path, const Shape *shapes, const float *const *inputs, int runs,
-                              void (*take)(const Shape *shape, const float *values), Error *error) {
+/* `take` is called with each output, after `runs` evaluations. `module` is that of a device, or NULL. */
+EXPORTED bool binding_network(const char *path, const char *module, const Shape *shapes, const float *const *inputs,
+                              int runs, void (*take)(const Shape *shape, const float *values), Error *error) {
+    SCRATCH(scratch);
+    void *handle = module ? dlopen(module, RTLD_NOW) : NULL;
+    const Device *device = handle ? ((DeviceOpener *)dlsym(handle, "device_open"))(error) : NULL;
+    if (module && !device)
+        return !handle && FAIL(error, "%s", dlerror());
+    device_enter(device);
     Graph *graph = graph_load(path, error);
     Engine *engine = graph ? engine_plan(graph, shapes, error) : NULL;
     bool done = engine;
     for (int i = 0; done && i < graph->input_count; i++)
-        memcpy(engine_input(engine, i), inputs[i],
-               sizeof(float) * shapes[i].channels * shapes[i].rows * shapes[i].columns);
+        array_copy(engine_input(engine, i), inputs[i], (size_t)shapes[i].channels * shapes[i].rows * shapes[i].columns);
     for (int run = 0; done && run < runs; run++)
         done = engine_run(engine, error);
     for (int i = 0; done && i < graph->output_count; i++) {
         Shape shape;
         const float *values = engine_output(engine, i, &shape);
-        take(&shape, values);
+        size_t count = (size_t)shape.channels * shape.rows * shape.columns;
+        float *copy = NEW(&scratch, float, count);
+        if ((done = copy))
+            take(&shape, array_copy(copy, values, count));
     }
+    done = (!device || device->finish(error)) && done;
+    device_enter(NULL);
     engine_free(engine);
     graph_free(graph);
     return done;

@@ -250,6 +250,7 @@ static bool prepare(Live *live, const char *xml, size_t length, Error *error) {
     LiveSetup *setup = &live->setup;
     live->request = (Request){setup->calibration, .on_round = give_round, .context = live};
     if (!parameters_goal(&setup->parameters, setup->calibration, &live->request.goal, error) ||
+        !parameters_open_device(&setup->parameters, error) ||
         !parameters_open_tasks(&setup->parameters, &live->arena, &live->request.tasks, error) ||
         !(live->scan = scan_create(xml, length, setup->parameters.corrections, error)))
         return false;

@@ -45,19 +45,39 @@ static bool describe_samples(const MethodRun *run) {
     return !wanted || components_find(run->samples, run->count, run->size, wanted, components);
 }
 
-bool method_run(MethodRun *run, Problem *problem, Error *error) {
+static const float *keep(Problem *problem, const float *array, size_t count) {
+    float *copy = NEW(&problem->arena, float, count);
+    return copy && count ? array_copy(copy, array, count) : copy;
+}
+
+/* `working` is the problem, or its copy on a device. */
+static bool solve(MethodRun *run, Problem *problem, const Problem *working, Error *error) {
     SCRATCH(scratch);
-    float *own = run->sampler ? NULL : NEW(&scratch, float, operator_image_size(problem->op));
-    int iterations = own ? tv_reconstruct(problem, own) : 0;
+    size_t size = operator_image_size(problem->op);
+    float *own = run->sampler ? NULL : array_new(&scratch, size);
+    int iterations = own ? tv_reconstruct(working, own) : 0;
     if (iterations == TV_MAX_ITERATIONS)
         problem_warn(problem, "TV reached its iteration limit before it converged");
-    if (run->sampler && !sampler_run(run->sampler, problem, run->start, run->random, run->count, run->size,
-                                     run->samples, &run->outcome, error))
+    if (run->sampler ? !sampler_run(run->sampler, working, run->start, run->random, run->count, run->size, run->samples,
+                                    &run->outcome, error)
+                     : !(iterations || OUT_OF_MEMORY(error)))
         return false;
-    if (run->sampler ? !describe_samples(run) : !iterations)
-        return OUT_OF_MEMORY(error);
-    const float *image = run->sampler ? run->outcome.end.image : own;
-    problem->to_pixels(problem, image, run->volumes->image.values + run->first);
-    run->residual = problem_residual(problem, image);
-    return true;
+    SamplerStart *end = &run->outcome.end;
+    const float *image = run->sampler ? end->image : own;
+    working->to_pixels(working, image, run->volumes->image.values + run->first);
+    run->residual = problem_residual(working, image);
+    if (run->keeps_end)
+        *end =
+            (SamplerStart){keep(problem, image, size), keep(problem, end->memory, end->memory_size), end->memory_size};
+    return !problem->arena.failed || OUT_OF_MEMORY(error);
+}
+
+bool method_run(MethodRun *run, Problem *problem, Error *error) {
+    SCRATCH(scratch);
+    device_enter(run->device);
+    const Problem *working = run->device ? problem_to_device(problem, &scratch, error) : problem;
+    bool done = working && solve(run, problem, working, error);
+    done = (!run->device || run->device->finish(error)) && done; /* its failure is the cause of any other */
+    device_enter(NULL);
+    return done && (!run->sampler || describe_samples(run) || OUT_OF_MEMORY(error));
 }

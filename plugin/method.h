@@ -30,7 +30,9 @@ typedef struct {
     const SamplerStart *start;
     Random random;
     int count;
-    float *samples; /* [count][size] */
+    float *samples;       /* [count][size] */
+    const Device *device; /* optional */
+    bool keeps_end;       /* in the problem's arena, for the next round */
 
     SamplerOutcome outcome; /* the results */
     double residual;

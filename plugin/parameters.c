@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "plugin/matching.h"
+#include "plugin/shipped.h"
 #include "recon/numbers.h"
 #include "recon/vectors.h"
 
 /* The last two are the perceptual metric, if that is what its file calls itself. */
 static const char *const GOAL_NAMES[] = {"psnr", "ssim", "rmse", "perceptual", "lpips", "dists", NULL};
+static const char *const DEVICES[] = {"cpu", "cuda", NULL};
 static const char *const LIKELIHOODS[] = {"auto", "gaussian", NULL};
 
 Parameters parameters_default(void) {
@@ -59,6 +61,8 @@ void parameters_list(Parameters *p, Option options[PARAMETER_COUNT]) {
         {"samples", "N", "posterior samples (default 4, or 8 for gan; 0 for none)", .integer = &p->samples,
          .high = MAX_SAMPLES},
         {"seed", "N", "for the samples (default 0)", .integer = &p->seed, .high = INT32_MAX},
+        {"device", "D", "for series 2 and 3 (default cpu; cuda has not been tried on a card)", .integer = &p->device,
+         .choices = DEVICES},
         {"parallel", "P", "for missing lines in the direct image (default auto)", .integer = &p->unfolding,
          .choices = UNFOLDING_NAMES},
         {"phase", NULL, "MRI: also write the phase, as series 4", .flag = &p->phase},
@@ -141,6 +145,7 @@ Settings parameters_settings(const Parameters *p, const Model *model, const Cali
     settings.model = model;
     settings.samples = model ? sampler_default_samples(model) : settings.samples;
     settings.components = p->components;
+    settings.device = p->opened;
     if (calibration)
         matching_adopt_settings(calibration->binding, &settings);
     settings.direct =
@@ -152,6 +157,14 @@ Settings parameters_settings(const Parameters *p, const Model *model, const Cali
     settings.samples = p->samples >= 0 ? p->samples : settings.samples;
     settings.seed = p->seed >= 0 ? (uint64_t)p->seed : settings.seed;
     return settings;
+}
+
+bool parameters_open_device(Parameters *p, Error *error) {
+    if (!p->device)
+        return true;
+    DeviceOpener *open = (DeviceOpener *)shipped_function("conrecon-cuda.so", "device_open", error);
+    return open ? (bool)(p->opened = open(error))
+                : FAIL_IN(error, "the device cuda needs a build with -DCONRECON_CUDA=ON, and NVIDIA's libraries");
 }
 
 static bool open_perceptual(const Parameters *p, Tasks *tasks, Error *error) {

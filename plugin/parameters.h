@@ -9,6 +9,8 @@ typedef struct {
     int method, filter, steps, samples, seed, metric, rule, interval, round_ends, unfolding, rings, likelihood,
         components;
     bool phase;
+    int device;
+    const Device *opened; /* by parameters_open_device */
     Corrections corrections;
     double guidance, alpha, shift;
     const char *target, *perceptual;
@@ -16,7 +18,7 @@ typedef struct {
 } Parameters;
 
 enum { ROUND_ENDS_COUNTED, ROUND_ENDS_FLAGGED };
-enum { PARAMETER_COUNT = 24 };
+enum { PARAMETER_COUNT = 25 };
 
 Parameters parameters_default(void);
 
@@ -33,6 +35,8 @@ Method parameters_learned(const Parameters *parameters, const Calibration *calib
 
 /* The model and the calibration may be NULL. */
 Settings parameters_settings(const Parameters *parameters, const Model *model, const Calibration *calibration);
+
+bool parameters_open_device(Parameters *parameters, Error *error);
 
 /* parameters_close_tasks is due even after a failure. */
 bool parameters_open_tasks(const Parameters *parameters, Arena *arena, Tasks *tasks, Error *error);

@@ -99,6 +99,14 @@ Problem *scan_problem(const Scan *scan, int slice, Readouts readouts, DirectOpti
         (MriOptions){options.unfolding, direct_only, options.phase ? scan->phase_reference : NULL}, error);
 }
 
+void scan_direct_problems(const Scan *scan, int first, int count, DirectOptions options, Problem **problems) {
+    Readouts readouts[CT_STACK];
+    for (int i = 0; i < count; i++)
+        readouts[i] = scan_readouts(scan, first + i);
+    ct_direct_problems(scan_ct(scan), readouts, count, (CtOptions){options.filter, options.rings, .direct_only = true},
+                       problems);
+}
+
 size_t scan_working_bytes(const Scan *scan, bool direct_only) {
     int largest = 0;
     for (int slice = 1; slice < scan->slice_count; slice++)

@@ -126,7 +126,10 @@ typedef struct {
 Problem *scan_problem(const Scan *scan, int slice, Readouts readouts, DirectOptions options, bool direct_only,
                       Error *error);
 
-/* What that takes, for the largest slice. */
+/* ct_direct_problems, for slices from `first` on. */
+void scan_direct_problems(const Scan *scan, int first, int count, DirectOptions options, Problem **problems);
+
+/* What a problem takes, for the largest slice. */
 size_t scan_working_bytes(const Scan *scan, bool direct_only);
 
 Frame slice_frame(const Slice *slice, int plane);

@@ -44,7 +44,8 @@ struct Session {
     Budget budget; /* for working memory */
     SliceState *slices;
     Worker *workers;    /* one a thread, and a last one for slices that all threads share */
-    int threads, lanes; /* lanes: slices at a time */
+    int threads, lanes; /* lanes: stacks at a time */
+    int stack;          /* slices that a thread takes at once */
 };
 
 typedef struct {
@@ -55,33 +56,42 @@ typedef struct {
     pthread_mutex_t lock;
 } Queue;
 
-/* Takes slices until `end`. Of several failures the first slice's is kept, so the message does not depend on timing. */
+/* Of several failures the first slice's is kept, so the message does not depend on timing. */
+static void run_job(Queue *queue, SliceJob job) {
+    const Settings *settings = &job.result->settings;
+    Error error;
+    bool done =
+        job.sampler || !method_is_learned(settings->method) ? slice_reconstruct(&job, &error) : OUT_OF_MEMORY(&error);
+    pthread_mutex_lock(&queue->lock);
+    if (done && settings->progress) {
+        settings->progress(settings->context, ++queue->done, queue->session->slice_count);
+    } else if (!done && job.index < queue->failed_slice) {
+        queue->failed_slice = job.index;
+        *queue->error = error;
+        error_prefix(queue->error, "slice %d", job.result->scan->slices[job.index].number);
+    }
+    pthread_mutex_unlock(&queue->lock);
+}
+
+/* Takes slices until `end`. */
 static void work(Queue *queue, Worker *worker, int end) {
     Session *session = queue->session;
     const Settings *settings = &session->result.settings;
-    bool learned = method_is_learned(settings->method);
-    if (!worker->sampler && learned)
+    if (!worker->sampler && method_is_learned(settings->method))
         worker->sampler = sampler_create(settings->model, settings->sampler);
     for (;;) {
-        int slice = -1;
         pthread_mutex_lock(&queue->lock);
-        if (queue->next < MIN(end, queue->failed_slice))
-            slice = queue->next++;
+        int first = queue->next, count = CLAMP(MIN(end, queue->failed_slice) - first, 0, session->stack);
+        queue->next += count;
         pthread_mutex_unlock(&queue->lock);
-        if (slice < 0)
+        if (!count)
             return;
-        Error error;
-        SliceJob job = {&session->result, queue->round, slice, &session->slices[slice], worker->sampler};
-        bool done = job.sampler || !learned ? slice_reconstruct(&job, &error) : OUT_OF_MEMORY(&error);
-        pthread_mutex_lock(&queue->lock);
-        if (done && settings->progress) {
-            settings->progress(settings->context, ++queue->done, session->slice_count);
-        } else if (!done && slice < queue->failed_slice) {
-            queue->failed_slice = slice;
-            *queue->error = error;
-            error_prefix(queue->error, "slice %d", session->result.scan->slices[slice].number);
-        }
-        pthread_mutex_unlock(&queue->lock);
+        Problem *ready[CT_STACK] = {0};
+        if (count > 1)
+            scan_direct_problems(session->result.scan, first, count, settings->direct, ready);
+        for (int slice = first; slice < first + count; slice++)
+            run_job(queue, (SliceJob){&session->result, queue->round, slice, &session->slices[slice], worker->sampler,
+                                      ready[slice - first]});
     }
 }
 
@@ -105,19 +115,26 @@ static bool choose_lanes(Session *session, Error *error) {
     Method method = session->result.settings.method;
     size_t pixels = (size_t)grid->columns * (scan_is_ct(scan) ? grid->rows : scan_mri(scan)->grid[1]);
     size_t lane = scan_working_bytes(scan, method == METHOD_DIRECT);
+    bool stacks = method == METHOD_DIRECT && scan_is_ct(scan) && !scan_ct(scan)->is_cone &&
+                  !session->result.settings.hooks && CT_STACK * lane < session->budget.limit / 4;
+    session->stack = stacks ? CT_STACK : 1;
+    lane *= MIN(session->stack, session->slice_count);
     if (method_is_learned(method))
         lane += pixels * (NETWORK_BYTES_A_PIXEL + (size_t)SAMPLER_BYTES_A_VOXEL * (scan_planes(scan) - 1) +
                           sizeof(float) * 2 * session->result.settings.samples * scan_planes(scan));
     session->lanes =
         scan_planes(scan) > 1 ? 1 : (int)CLAMP(session->budget.limit / 2 / lane, 1, (size_t)session->threads);
-    return budget_take(&session->budget, lane * MIN(session->lanes + (session->lanes > 1), session->slice_count),
-                       error);
+    return budget_take(
+        &session->budget,
+        lane * MIN(session->lanes + (session->lanes > 1), (session->slice_count + session->stack - 1) / session->stack),
+        error);
 }
 
 /* A slice a thread scales best. The few slices that would leave most threads idle get all of them in turn. */
 bool session_run(Session *session, const Round *round, Error *error) {
-    int slices = session->slice_count, lanes = session->lanes, rest = slices % lanes;
-    int shared_from = lanes == 1 ? 0 : 2 * rest > lanes ? slices : slices - rest;
+    int slices = session->slice_count, lanes = session->lanes, stacks = (slices + session->stack - 1) / session->stack,
+        rest = stacks % lanes;
+    int shared_from = lanes == 1 ? 0 : MIN(slices, (2 * rest > lanes ? stacks : stacks - rest) * session->stack);
     if (round && !session->slices[0].problem &&
         !budget_take(&session->budget, (slices - 1) * scan_working_bytes(round->scan, false), error))
         return false;

@@ -33,6 +33,7 @@ typedef struct {
     SamplerSettings sampler; /* 0 steps mean the default */
     int samples;             /* 0, or at least 2 */
     int components;
+    const Device *device; /* for the method; NULL is the CPU */
     uint64_t seed;
     void (*progress)(void *context, int done, int total); /* optional; never called by two threads at once */
     void *context;

@@ -11,7 +11,7 @@
 
 const char *shipped_file(Arena *arena, const char *name) {
     static const char *const FOLDERS[] = {CONRECON_DATA_FROM_PROGRAM, CONRECON_MODULES_FROM_PROGRAM,
-                                          CONRECON_DATA_FROM_LIBRARY, "."};
+                                          CONRECON_DATA_FROM_LIBRARY, "conrecon", "."};
     Dl_info info;
     bool in_library = dladdr(FOLDERS, &info) && strstr(info.dli_fname, "libconrecon.so");
     char file[PATH_MAX];
@@ -21,6 +21,12 @@ const char *shipped_file(Arena *arena, const char *name) {
             return path;
     path = arena_print(arena, "%s/%s", CONRECON_DATA, name);
     return path ? path : "";
+}
+
+void *shipped_function(const char *module, const char *name, Error *error) {
+    SCRATCH(scratch);
+    void *handle = dlopen(shipped_file(&scratch, module), RTLD_NOW), *function = handle ? dlsym(handle, name) : NULL;
+    return function || FAIL(error, "%s", dlerror()) ? function : NULL;
 }
 
 static const char *model_path(Arena *arena, const char *folder, Modality modality, Role role) {

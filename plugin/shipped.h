@@ -22,3 +22,6 @@ bool models_load_file(Models *models, const char *path, Error *error);
 bool models_complete(Models *models, const char *folder, Error *error);
 
 void models_close(Models *models);
+
+/* From a module, which stays loaded. */
+void *shipped_function(const char *module, const char *name, Error *error);

@@ -77,7 +77,9 @@ static bool run_method(const SliceJob *job, Problem *problem, Error *error) {
                      warm ? &start : NULL,
                      own_random(&result->scan->slices[job->index], result->settings.seed),
                      count,
-                     .samples = NEW(&scratch, float, count *size)};
+                     .samples = NEW(&scratch, float, count *size),
+                     .device = result->settings.device,
+                     .keeps_end = job->round};
     Evidence evidence = {problem->direct,
                          slice_in(job, &result->made.image),
                          run.samples,
@@ -91,12 +93,9 @@ static bool run_method(const SliceJob *job, Problem *problem, Error *error) {
     state->summary.residual = run.residual;
     if (!job->round)
         return true;
-    SamplerStart end = run.outcome.end;
-    state->end =
-        (SamplerStart){arena_copy(&problem->arena, end.image, operator_image_size(problem->op), sizeof(float)),
-                       arena_copy(&problem->arena, end.memory, end.memory_size, sizeof(float)), end.memory_size};
+    state->end = run.outcome.end;
     evidence.correction = problem->pixel_scale * run.outcome.correction;
-    return (!problem->arena.failed || OUT_OF_MEMORY(error)) && observe_planes(job, evidence, error);
+    return observe_planes(job, evidence, error);
 }
 
 static bool is_finite(const SliceJob *job, const Volume *volume) {
@@ -165,8 +164,9 @@ bool slice_reconstruct(const SliceJob *job, Error *error) {
     options.unfolding =
         job->round ? UNFOLD_SENSE : options.unfolding; /* a calibration rests on features of this image */
     options.with_counts = settings->method == METHOD_DDFIRE && !settings->sampler.is_gaussian;
-    Problem *problem =
-        scan_problem(result->scan, job->index, readouts, options, settings->method == METHOD_DIRECT, error);
+    Problem *problem = job->ready ? job->ready
+                                  : scan_problem(result->scan, job->index, readouts, options,
+                                                 settings->method == METHOD_DIRECT, error);
     bool done = problem && solve(job, problem, hooks, error) &&
                 (!is_cancelled(settings->cancelled) || FAIL(error, "cancelled"));
     problem_free(state->problem);

@@ -19,6 +19,7 @@ typedef struct {
     int index;
     SliceState *state;
     Sampler *sampler; /* for a learned method */
+    Problem *ready;   /* optional: its problem, which the job then frees */
 } SliceJob;
 
 /* Why the model is not to be trusted with this problem of this scan, or NULL. */

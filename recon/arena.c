@@ -11,6 +11,8 @@ enum { ALIGNMENT = 64, SLACK = 160, HUGE_PAGE = 2 << 20 };
 
 struct ArenaBlock {
     struct ArenaBlock *previous;
+    void *adopted;
+    void (*release)(void *memory);
 };
 
 void *arena_allocate(Arena *arena, size_t count, size_t size) {
@@ -33,6 +35,17 @@ void *arena_allocate(Arena *arena, size_t count, size_t size) {
 void *arena_copy(Arena *arena, const void *source, size_t count, size_t size) {
     void *copy = arena_allocate(arena, count, size);
     return copy && count ? memcpy(copy, source, count * size) : copy;
+}
+
+void *arena_adopt(Arena *arena, void *memory, void (*release)(void *memory)) {
+    if (memory && arena_allocate(arena, 0, 0)) {
+        arena->last->release = release;
+        return arena->last->adopted = memory;
+    }
+    if (memory)
+        release(memory);
+    arena->failed = true;
+    return NULL;
 }
 
 void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t size) {
@@ -64,6 +77,8 @@ void arena_free(Arena *arena) {
     *arena = (Arena){0};
     while (block) {
         struct ArenaBlock *previous = block->previous;
+        if (block->release)
+            block->release(block->adopted);
         free(block);
         block = previous;
     }

@@ -17,6 +17,9 @@ typedef struct {
 void *arena_allocate(Arena *arena, size_t count, size_t size);
 void *arena_copy(Arena *arena, const void *source, size_t count, size_t size);
 
+/* Memory from elsewhere, which the arena will release. NULL counts as a failure. */
+void *arena_adopt(Arena *arena, void *memory, void (*release)(void *memory));
+
 /* `items`, or a larger copy if it has no room for one more. The old one stays valid. */
 void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t size);
 

@@ -2,16 +2,15 @@
  * twin. */
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "recon/denoiser.h"
+#include "recon/sampler_loops.h"
 #include "recon/tv.h"
 #include "recon/vectors.h"
 
 /* Training fixes these. */
 static const float RENOISE_SPREAD = 0.03F;
 static const float CORRECTION_GAIN = 4, SPREAD_OVER_LEVEL = 0.3F;
-enum { HINT_IMAGES = 3 };
 enum { IN_IMAGE, IN_LEVEL, IN_HINTS, IN_SCAN, IN_MEMORY, IN_GUIDANCE, INPUTS };
 enum { OUT_IMAGE, OUT_TRUST, OUT_MEMORY, OUTPUTS };
 
@@ -68,11 +67,11 @@ static bool plan(Cosign *cosign, const Operator *op, Error *error) {
     }
     cosign->size = operator_image_size(op);
     cosign->memory_size = (size_t)op->planes * memory.channels * memory.rows * memory.columns;
-    cosign->memory = NEW(&cosign->arena, float, cosign->memory_size);
+    cosign->memory = array_new(&cosign->arena, cosign->memory_size);
     float **images[] = {&cosign->hint,  &cosign->estimate, &cosign->correction,
                         &cosign->noisy, &cosign->result,   &cosign->spread};
     for (int i = 0; i < COUNT(images); i++)
-        *images[i] = NEW(&cosign->arena, float, cosign->size);
+        *images[i] = array_new(&cosign->arena, cosign->size);
     if (cosign->arena.failed)
         return OUT_OF_MEMORY(error);
     cosign->shape = shape;
@@ -82,7 +81,7 @@ static bool plan(Cosign *cosign, const Operator *op, Error *error) {
 }
 
 static void copy_image(const Cosign *cosign, float *target, const float *source) {
-    memcpy(target, source, cosign->size * sizeof *target);
+    array_copy(target, source, cosign->size);
 }
 
 static float input_scale(float level) { return 1 / hypotf(level, DATA_DEVIATION); }
@@ -91,45 +90,26 @@ static float input_scale(float level) { return 1 / hypotf(level, DATA_DEVIATION)
 static bool evaluate(Cosign *cosign, const Problem *problem, size_t plane, const float *estimate, float level,
                      Error *error) {
     Engine *engine = cosign->engine;
-    float *image = engine_input(engine, IN_IMAGE), *hints = engine_input(engine, IN_HINTS), scale = input_scale(level);
-    int channels = cosign->shape.channels, columns = cosign->shape.columns;
-#pragma omp parallel for
-    for (int row = 0; row < cosign->shape.rows; row++)
-        for (int column = 0; column < columns; column++) {
-            size_t from = ((plane * cosign->shape.rows + row) * columns + column) * channels;
-            size_t to = ((size_t)row * cosign->padded.columns + column) * channels;
-            for (int c = 0; c < channels; c++) {
-                float *stack = hints + HINT_IMAGES * to + c;
-                image[to + c] = scale * cosign->noisy[from + c];
-                stack[0] = cosign->hint[from + c];
-                stack[channels] = estimate[from + c];
-                stack[channels + channels] = CORRECTION_GAIN * cosign->correction[from + c];
-            }
-        }
-    *engine_input(engine, IN_LEVEL) = logf(level) / 2;
-    *engine_input(engine, IN_GUIDANCE) = cosign->settings.guidance;
+    Shape shape = cosign->shape;
+    size_t start = plane * cosign->size / cosign->planes;
+    MAP(show_loop, shape.rows, shape.columns, engine_input(engine, IN_IMAGE), engine_input(engine, IN_HINTS),
+        cosign->noisy + start, cosign->hint + start, estimate + start, cosign->correction + start, shape.columns,
+        cosign->padded.columns, shape.channels, input_scale(level), CORRECTION_GAIN);
+    vector_fill(engine_input(engine, IN_LEVEL), logf(level) / 2, 1);
+    vector_fill(engine_input(engine, IN_GUIDANCE), cosign->settings.guidance, 1);
     /* Beyond the range of training, the nearest trained value is the safer one. */
-    engine_input(engine, IN_SCAN)[0] = logf(CLAMP(problem->measured.noise, 1e-3F, 1)) / 2 + 2;
-    engine_input(engine, IN_SCAN)[1] = logf(CLAMP(problem->density, 0.025F, 1)) + 2;
+    vector_fill(engine_input(engine, IN_SCAN), logf(CLAMP(problem->measured.noise, 1e-3F, 1)) / 2 + 2, 1);
+    vector_fill(engine_input(engine, IN_SCAN) + 1, logf(CLAMP(problem->density, 0.025F, 1)) + 2, 1);
     return is_cancelled(problem->cancelled) ? FAIL(error, "cancelled") : engine_run(engine, error);
 }
 
 /* out = skip * base + gain * the network's image; `spread` gets what its trust means at this gain. */
 static void propose(Cosign *cosign, size_t plane, float skip, const float *base, float gain, float *out) {
-    size_t channels = cosign->shape.channels, columns = cosign->shape.columns;
-#pragma omp parallel for
-    for (int row = 0; row < cosign->shape.rows; row++) {
-        size_t start = (plane * cosign->shape.rows + row) * columns,
-               padded_start = (size_t)row * cosign->padded.columns;
-        const float *output = cosign->outputs[OUT_IMAGE] + padded_start * channels;
-        const float *trust = cosign->outputs[OUT_TRUST] + padded_start;
-        for (size_t i = 0; i < columns * channels; i++)
-            out[start * channels + i] = skip * base[start * channels + i] + gain * output[i];
-        for (size_t i = 0; i < columns; i++) {
-            float root = trust[i] / 2 + sqrtf(1 + trust[i] * trust[i] / 4);
-            cosign->spread[start + i] = SPREAD_OVER_LEVEL * gain * MAX(root * root, 1e-6F);
-        }
-    }
+    Shape shape = cosign->shape;
+    size_t start = plane * cosign->size / cosign->planes;
+    MAP(propose_loop, shape.rows, shape.columns, out + start, cosign->spread + start / shape.channels, base + start,
+        cosign->outputs[OUT_IMAGE], cosign->outputs[OUT_TRUST], shape.columns, cosign->padded.columns, shape.channels,
+        skip, gain, SPREAD_OVER_LEVEL * gain);
 }
 
 typedef struct {
@@ -143,7 +123,7 @@ static bool run_network(Cosign *cosign, const Problem *problem, Evaluation how, 
     size_t memory_size = cosign->memory_size / cosign->planes;
     for (size_t plane = 0; plane < (size_t)cosign->planes; plane++) {
         float *memory = cosign->memory + plane * memory_size;
-        memcpy(engine_input(cosign->engine, IN_MEMORY), memory, memory_size * sizeof *memory);
+        array_copy(engine_input(cosign->engine, IN_MEMORY), memory, memory_size);
         if (!evaluate(cosign, problem, plane, how.estimate, how.level, error))
             return false;
         if (vector_norm(cosign->outputs[OUT_IMAGE],
@@ -151,7 +131,7 @@ static bool run_network(Cosign *cosign, const Problem *problem, Evaluation how, 
             return FAIL(error, "the model gave only zeros");
         propose(cosign, plane, how.skip, how.base, how.gain, out);
         if (how.remember)
-            memcpy(memory, cosign->outputs[OUT_MEMORY], memory_size * sizeof *memory);
+            array_copy(memory, cosign->outputs[OUT_MEMORY], memory_size);
     }
     return true;
 }
@@ -178,14 +158,20 @@ static bool run_renoising(Cosign *cosign, const Problem *problem, Random random,
     return true;
 }
 
+/* `correction` holds the image from before the hard step. */
+static void measure_correction(Cosign *cosign, float level) {
+    vector_add_scaled(cosign->correction, cosign->estimate, -1, cosign->correction, cosign->size);
+    vector_scale(cosign->correction, 1 / level, cosign->size);
+}
+
 /* Makes a start look like the state after `step` steps. */
 static bool resume(Cosign *cosign, const Problem *problem, const SamplerStart *start, int step) {
     copy_image(cosign, cosign->estimate, start->image);
     if (!problem_solve(problem, RENOISE_SPREAD, cosign->model->solver_iterations, cosign->estimate))
         return false;
-    for (size_t i = 0; i < cosign->size; i++)
-        cosign->correction[i] = (cosign->estimate[i] - start->image[i]) / cosign->model->levels[step - 1];
-    memcpy(cosign->memory, start->memory, cosign->memory_size * sizeof(float));
+    copy_image(cosign, cosign->correction, start->image);
+    measure_correction(cosign, cosign->model->levels[step - 1]);
+    array_copy(cosign->memory, start->memory, cosign->memory_size);
     return true;
 }
 
@@ -202,8 +188,7 @@ static bool run_refining(Cosign *cosign, const Problem *problem, const SamplerSt
         copy_image(cosign, correction, estimate);
         if (!hard_step(cosign, problem, estimate, error))
             return false;
-        for (size_t i = 0; i < cosign->size; i++)
-            correction[i] = (estimate[i] - correction[i]) / level;
+        measure_correction(cosign, level);
     }
     return true;
 }

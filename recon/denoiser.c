@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "recon/sampler_loops.h"
 #include "recon/vectors.h"
 
 void *denoiser_create(const Model *model, SamplerSettings settings) {
@@ -39,7 +40,7 @@ bool denoiser_plan(Denoiser *self, const Operator *op, Error *error) {
         return FAIL(error, "the model's output has the wrong shape");
     self->size = operator_image_size(op);
     for (int i = 0; i < COUNT(self->images); i++)
-        if (!(self->images[i] = NEW(&self->arena, float, self->size)))
+        if (!(self->images[i] = array_new(&self->arena, self->size)))
             return OUT_OF_MEMORY(error);
     self->shape = shape;
     self->padded = padded;
@@ -54,24 +55,19 @@ bool denoiser_apply(Denoiser *self, const Problem *problem, float level, Random 
     size_t count = (size_t)padded.rows * padded.columns * padded.channels,
            width = (size_t)shape.columns * shape.channels;
     size_t stride = (size_t)padded.columns * padded.channels, step = padded.channels / shape.channels;
-    *engine_input(self->engine, 1) = logf(level) / 2;
+    vector_fill(engine_input(self->engine, 1), logf(level) / 2, 1);
     for (int plane = 0; plane < self->planes; plane++, image += shape.rows * width) {
         if (!shape_equals(shape, padded)) {
             vector_fill(input, 0, count);
             random_add_noise(random_split(random, plane), in * level, input, count);
         }
-        for (size_t row = 0; row < (size_t)shape.rows; row++)
-            for (size_t i = 0; i < width; i++)
-                input[row * stride + i * step] = in * image[row * width + i];
+        MAP(pad_loop, shape.rows, width, input, image, width, stride, step, in);
         if (is_cancelled(problem->cancelled) ? !FAIL(error, "cancelled") : !engine_run(self->engine, error))
             return false;
         if (vector_norm(output, count) == 0)
             return FAIL(error, "the model gave only zeros");
-        for (size_t row = 0; row < (size_t)shape.rows; row++)
-            for (size_t i = 0; i < width; i++) {
-                float value = root * root * image[row * width + i] + level * root * output[row * stride + i * step];
-                image[row * width + i] = problem->op->nonnegative ? MAX(value, 0) : value;
-            }
+        MAP(denoised_loop, shape.rows, width, image, output, width, stride, step, root * root, level * root,
+            problem->op->nonnegative ? 0 : -INFINITY);
     }
     return true;
 }

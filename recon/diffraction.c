@@ -70,7 +70,7 @@ static bool solve(Operator *op, const Measurements *measured, const float *sprea
 }
 
 Operator *diffraction_create(int rows, int columns, int patterns, Arena *arena) {
-    static const OperatorMethods METHODS = {forward, adjoint, normal, solve, NULL, NULL};
+    static const OperatorMethods METHODS = {forward, adjoint, normal, solve, NULL, NULL, NULL};
     int padding = patterns ? 1 : 2;
     Diffraction self = {.rows = padding * rows,
                         padding * columns,

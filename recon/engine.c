@@ -184,7 +184,9 @@ static Engine *plan_in(bool bf16, const Graph *graph, const Shape *inputs, Error
     Engine *engine = NEW(&arena, Engine, 1);
     if (engine)
         *engine = (Engine){.arena = arena, .graph = graph, .error = error, .bf16 = bf16};
-    if (engine ? plan_graph(engine, inputs) : OUT_OF_MEMORY(error))
+    if (!engine          ? OUT_OF_MEMORY(error)
+        : current_device ? device_engine_plan(&engine->twin, graph, inputs, &engine->arena, error)
+                         : plan_graph(engine, inputs))
         return engine;
     error_prefix(error, "cannot run the model");
     engine_free(engine);
@@ -202,19 +204,28 @@ void engine_free(Engine *engine) {
         return;
     while (engine->step_count)
         drop_last_step(engine);
+    if (engine->twin.device)
+        engine->twin.device->forget(engine->twin.recording);
     dnnl_stream_destroy(engine->stream);
     dnnl_engine_destroy(engine->device);
     arena_free(&engine->arena);
 }
 
-float *engine_input(Engine *engine, int index) { return engine->inputs[index].data; }
+float *engine_input(Engine *engine, int index) {
+    return engine->twin.device ? engine->twin.values[engine->graph->inputs[index]].data : engine->inputs[index].data;
+}
 
 const float *engine_output(const Engine *engine, int index, Shape *shape) {
-    *shape = engine->outputs[index].shape;
-    return engine->outputs[index].data;
+    const DeviceValue *there = engine->twin.device ? &engine->twin.values[engine->graph->outputs[index]] : NULL;
+    *shape = there ? there->shape : engine->outputs[index].shape;
+    return there ? there->data : engine->outputs[index].data;
 }
 
 bool engine_run(Engine *engine, Error *error) {
+    if (engine->twin.device) {
+        device_engine_run(&engine->twin);
+        return true;
+    }
     dnnl_status_t status = dnnl_success;
     for (int i = 0; i < engine->step_count && status == dnnl_success; i++)
         status = run_step(engine, &engine->steps[i]);

@@ -14,7 +14,7 @@ static inline bool shape_equals(Shape a, Shape b) {
 
 typedef struct Engine Engine;
 
-/* One shape for each input of the graph, which must outlive the engine. */
+/* One shape for each input of the graph, which must outlive the engine. It runs where the thread now works. */
 Engine *engine_plan(const Graph *graph, const Shape *inputs, Error *error);
 void engine_free(Engine *engine);
 

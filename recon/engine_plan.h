@@ -3,7 +3,7 @@
 
 #include <dnnl.h>
 
-#include "recon/engine.h"
+#include "recon/device_engine.h"
 #include "recon/winograd.h"
 
 enum { STEP_MAX_ARGUMENTS = 16 };
@@ -44,6 +44,7 @@ struct Engine {
     int buffer_count, step_count, threads;
     float *work; /* [threads][work_size], for the Winograd steps */
     size_t work_size;
+    DeviceEngine twin; /* in place of all that, where it has a device */
 };
 
 #define PLAN_FAIL(engine, ...) ((void)((engine)->failed || FAIL((engine)->error, __VA_ARGS__)), (engine)->failed = true)

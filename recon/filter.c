@@ -82,8 +82,8 @@ static void precondition(Operator *op, float *data) {
 }
 
 static Operator *complete(const int size[2], Filter filter, Arena *arena) {
-    static const OperatorMethods METHODS = {forward,     adjoint, normal, solve_in_data_space, set_preconditioner,
-                                            precondition};
+    static const OperatorMethods METHODS = {forward,      adjoint, normal, solve_in_data_space, set_preconditioner,
+                                            precondition, NULL};
     static Tap identity = {0, 0, 1};
     filter.row_power = 1;
     for (Stage *stage = filter.stages; stage < filter.stages + COUNT(filter.stages) && !arena->failed; stage++) {

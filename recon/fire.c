@@ -3,9 +3,9 @@
 #include "recon/fire.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "recon/denoiser.h"
+#include "recon/sampler_loops.h"
 #include "recon/vectors.h"
 
 /* Chosen on `pool`. */
@@ -31,19 +31,21 @@ double fire_schedule(int steps, int single, double range, int budget, int *evalu
     return exp(high);
 }
 
+static float even_variance(const Operator *op, const Measurements *measured) {
+    return measured->noise * measured->noise / (float)op->channels;
+}
+
 /* Solving from (image - u) and adding u back is solving with y + A u, without the product. */
 bool fire_renoise(Operator *op, Measurements measured, float variance, float warmth, int iterations, Random random,
                   float *image) {
     SCRATCH(scratch);
     size_t size = operator_image_size(op);
-    float *offset = NEW(&scratch, float, size), *data = NEW(&scratch, float, op->data_size);
+    float *offset = array_new(&scratch, size), *data = array_new(&scratch, op->data_size);
     if (scratch.failed)
         return false;
     random_add_noise(random_split(random, 0), warmth * sqrtf(variance), offset, size);
     random_add_noise(random_split(random, 1), warmth, data, op->data_size);
-    for (size_t i = 0; i < op->data_size; i++)
-        data[i] = measured.data[i] + data[i] * (measured.variance ? sqrtf(measured.variance[i])
-                                                                  : measured.noise / sqrtf((float)op->channels));
+    MAP(perturb_loop, 1, op->data_size, data, measured.data, measured.variance, even_variance(op, &measured));
     measured.data = data;
     vector_add_scaled(image, image, -1, offset, size);
     bool solved = operator_solve(op, &measured, sqrtf(variance * (float)op->channels), iterations, image);
@@ -51,11 +53,9 @@ bool fire_renoise(Operator *op, Measurements measured, float variance, float war
     return solved;
 }
 
-static double weighted_power(const Operator *op, const Measurements *measured, const float *data) {
-    double sum = 0, common = measured->noise * measured->noise / (float)op->channels;
-    for (size_t i = 0; i < op->data_size; i++)
-        sum += data[i] * data[i] / (measured->variance ? measured->variance[i] : common);
-    return sum;
+static double weighted_power(const Operator *op, const Measurements *measured, float *data) {
+    MAP(whiten_loop, 1, op->data_size, data, measured->variance, even_variance(op, measured));
+    return vector_dot(data, data, op->data_size);
 }
 
 /* Lowers `variance` towards that of a white error which would explain what the residual has beyond noise. Without
@@ -63,18 +63,18 @@ static double weighted_power(const Operator *op, const Measurements *measured, c
 static bool lower_variance(Operator *op, const Measurements *measured, const float *image, float level, Random random,
                            float *variance) {
     SCRATCH(scratch);
-    size_t size = operator_image_size(op), seen = 0;
-    float *probe = NEW(&scratch, float, size), *data = NEW(&scratch, float, op->data_size);
+    size_t size = operator_image_size(op);
+    float *probe = array_new(&scratch, size), *data = array_new(&scratch, op->data_size);
     if (scratch.failed)
         return false;
     random_add_noise(random, 1, probe, size);
     op->methods->forward(op, probe, data);
     double gain = weighted_power(op, measured, data);
-    for (size_t i = 0; i < op->data_size; i++)
-        seen += data[i] != 0;
+    MAP(mark_loop, 1, op->data_size, data);
+    double seen = vector_sum(data, op->data_size);
     op->methods->forward(op, image, data);
     vector_add_scaled(data, data, -1, measured->data, op->data_size);
-    double found = RESIDUAL_GAIN * (weighted_power(op, measured, data) - NOISE_SHARE * (double)seen) / gain;
+    double found = RESIDUAL_GAIN * (weighted_power(op, measured, data) - NOISE_SHARE * seen) / gain;
     *variance = (float)fmin(*variance, fmax(found, LEAST_ERROR * level * level));
     return true;
 }
@@ -125,12 +125,12 @@ static float *draw(void *state, const Problem *problem, Random random, Error *er
     random_add_noise(random_split(random, 0), level, noisy, self->size);
     for (int step = steps - 1; step >= 0; step--, level *= ratio) {
         Random own = random_split(random, step + 1);
-        if (!run_fire(self, problem, level, evaluations[step], factor, own,
-                      memcpy(estimate, noisy, self->size * sizeof *noisy), error))
+        if (!run_fire(self, problem, level, evaluations[step], factor, own, array_copy(estimate, noisy, self->size),
+                      error))
             return NULL;
         float fresh = MIN(1, ETA * sqrtf(1 - ratio * ratio)), kept = ratio * sqrtf(1 - fresh * fresh);
-        for (size_t i = 0; i < self->size; i++)
-            noisy[i] = estimate[i] + kept * (noisy[i] - estimate[i]);
+        vector_add_scaled(noisy, noisy, -1, estimate, self->size);
+        vector_add_scaled(noisy, estimate, kept, noisy, self->size);
         random_add_noise(random_split(own, 0), fresh * ratio * level, noisy, self->size);
     }
     return estimate;

@@ -20,7 +20,7 @@ static Gaussian divide(Gaussian posterior, Gaussian belief) {
 
 /* Laplace's method, on the line integral. Zero counts need no special case. */
 static Gaussian from_counts(double counts, double flux, Gaussian belief) {
-    double z = fmin(belief.mean, log(flux / fmax(counts, 0.5))), expected = flux * exp(-z);
+    double z = fmin(belief.mean, log(flux / fmax(counts, 0.5))), expected;
     z = fmax(z, log(flux / (counts + 1 + fabs(belief.mean - log(flux / (counts + 1))) / belief.variance)));
     for (int i = 0; i < NEWTON_STEPS; i++) {
         expected = flux * exp(-z);
@@ -45,7 +45,7 @@ static Gaussian within_bin(double low, double high, Gaussian belief) {
 
 static Gaussian linearise_one(const Likelihood *self, size_t i, Gaussian belief) {
     double observed = self->observed[i], scale = self->scale, noise = (double)self->noise * self->noise;
-    if (self->kind == LIKELIHOOD_POISSON) {
+    if (self->flux) {
         Gaussian integral =
             from_counts(observed, self->flux[i], (Gaussian){scale * belief.mean, scale * scale * belief.variance});
         return (Gaussian){integral.mean / scale, pow(sqrt(integral.variance) / scale + self->noise, 2)};

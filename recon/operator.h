@@ -4,8 +4,7 @@
  * array in the operator's own order. An operator owns working memory, so one thread at a time may call it. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "recon/arena.h"
 
 typedef struct Operator Operator;
 
@@ -27,6 +26,9 @@ typedef struct {
     /* Optional: an approximate inverse of A diag(prior_variance) A^T + diag(noise_variance), applied in place. */
     void (*set_preconditioner)(Operator *self, const float *prior_variance, const float *noise_variance);
     void (*precondition)(Operator *self, float *data);
+
+    /* Optional: its twin on the thread's device, in the arena. NULL when memory runs out. */
+    Operator *(*to_device)(const Operator *self, Arena *arena);
 } OperatorMethods;
 
 struct Operator {

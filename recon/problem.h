@@ -6,8 +6,7 @@
 
 #include <stdatomic.h>
 
-#include "recon/arena.h"
-#include "recon/error.h"
+#include "recon/device.h"
 #include "recon/likelihood.h"
 
 /* The floor on the noise level, as a share of the data's root mean square. */
@@ -73,6 +72,7 @@ struct Problem {
     /* An image of another problem of the same slice, in this one's units and phase. */
     void (*adopt)(const Problem *self, const Problem *other, const float *image, float *out);
 
+    const Problem *home;          /* of one that was moved to a device */
     const atomic_bool *cancelled; /* optional: once it is set, TV ends early and the sampler fails */
 };
 
@@ -81,8 +81,14 @@ static inline bool is_cancelled(const atomic_bool *flag) { return flag && *flag;
 void problem_warn(Problem *problem, const char *text);
 void problem_free(Problem *problem);
 
+/* A copy whose operator, data and images are on the thread's device. It lives in the arena. */
+Problem *problem_to_device(const Problem *problem, Arena *arena, Error *error);
+
 /* |Ax - y| / |y|, or NaN when memory runs out. */
 double problem_residual(const Problem *problem, const float *image);
+
+/* The same from Ax, which it overwrites. */
+double problem_misfit(const Problem *problem, float *predicted);
 
 /* The residual that noise alone would leave. */
 double problem_noise_level(const Problem *problem);

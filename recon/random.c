@@ -1,34 +1,16 @@
 #include "recon/random.h"
 
-#include <math.h>
+#include "recon/vector_loops.h"
 
-/* SplitMix64 (Steele, Lea and Flood 2014). */
-static uint64_t next(Random *random) {
-    uint64_t z = random->state += 0x9e3779b97f4a7c15;
-    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
-    z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-    return z ^ (z >> 31);
-}
-
-Random random_split(Random parent, uint64_t label) {
-    Random child = {next(&parent) ^ label};
-    return (Random){next(&child)};
-}
+Random random_split(Random parent, uint64_t label) { return (Random){random_child(parent.state, label)}; }
 
 double random_uniform(Random *random, double low, double high) {
-    return low + (high - low) * ((double)(next(random) >> 12) + 0.5) * 0x1p-52;
-}
-
-static void normal_pair(Random *random, float pair[2]) {
-    float radius = sqrtf(-2 * logf((float)random_uniform(random, 0, 1)));
-    float angle = (float)random_uniform(random, 0, 2 * M_PI);
-    pair[0] = radius * cosf(angle);
-    pair[1] = radius * sinf(angle);
+    return low + (high - low) * random_share(&random->state);
 }
 
 double random_normal(Random *random) {
     float pair[2];
-    normal_pair(random, pair);
+    random_pair(&random->state, pair);
     return pair[0];
 }
 
@@ -44,13 +26,5 @@ double random_poisson(Random *random, double mean) {
 }
 
 void random_add_noise(Random random, float deviation, float *values, size_t count) {
-#pragma omp parallel for if (count > 8192)
-    for (size_t i = 0; i < count; i += 2) {
-        Random own = random_split(random, i);
-        float pair[2];
-        normal_pair(&own, pair);
-        values[i] += deviation * pair[0];
-        if (i + 1 < count)
-            values[i + 1] += deviation * pair[1];
-    }
+    MAP(noise_loop, count / 2 / NOISE_PAIRS_A_ROW + 1, NOISE_PAIRS_A_ROW, values, count, random.state, deviation);
 }

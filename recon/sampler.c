@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "recon/vectors.h"
 
@@ -57,13 +56,13 @@ static bool hold_to_data(const Sampler *sampler, const Problem *problem, float *
     if (sampler->settings.skip_hard_step)
         return true;
     double aim = CONSISTENCY_AIM * problem_noise_level(problem), residual = problem_residual(problem, image);
-    float *trial = residual > aim ? NEW(&scratch, float, size) : NULL;
+    float *trial = residual > aim ? array_new(&scratch, size) : NULL;
     for (int attempt = 0; attempt < 8 && residual > aim; attempt++) {
-        if (!trial || !problem_solve(problem, ldexpf(0.005F, attempt), 10, memcpy(trial, image, size * sizeof *trial)))
+        if (!trial || !problem_solve(problem, ldexpf(0.005F, attempt), 10, array_copy(trial, image, size)))
             return OUT_OF_MEMORY(error);
         double lower = problem_residual(problem, trial);
         if (lower < 0.97 * residual) {
-            memcpy(image, trial, size * sizeof *trial);
+            array_copy(image, trial, size);
             residual = lower;
         }
     }
@@ -74,7 +73,7 @@ bool sampler_run(Sampler *sampler, const Problem *problem, const SamplerStart *s
                  size_t size, float *samples, SamplerOutcome *outcome, Error *error) {
     size_t floats = operator_image_size(problem->op);
     arena_free(&sampler->arena);
-    float *image = NEW(&sampler->arena, float, floats);
+    float *image = array_new(&sampler->arena, floats);
     *outcome = (SamplerOutcome){.correction = 0};
     if (!(image || OUT_OF_MEMORY(error)) ||
         (sampler->methods->begin &&
@@ -82,7 +81,7 @@ bool sampler_run(Sampler *sampler, const Problem *problem, const SamplerStart *s
         return false;
     bool is_mean = !outcome->end.image;
     if (!is_mean)
-        memcpy(image, outcome->end.image, floats * sizeof *image);
+        array_copy(image, outcome->end.image, floats);
     outcome->end.image = image;
     for (int drawn = 0, draws = MAX(count, is_mean); drawn < draws; drawn++) {
         float *sample = sampler->methods->draw(sampler->state, problem, random_split(random, drawn + 1), error);

@@ -9,6 +9,7 @@ typedef struct {
     void *context;
     void (*apply)(void *context, const float *in, float *out);
     void (*precondition)(void *context, float *values); /* optional */
+    size_t parts; /* optional, on a device: so many equal systems side by side, which each take their own steps */
 } LinearSystem;
 
 /* Starts from zero. `residual` is the right-hand side on entry; `work` has room for 2 * size floats. */
@@ -20,6 +21,7 @@ typedef struct {
     float density; /* about the diagonal of A^H A */
     void *context;
     void (*normal)(void *context, const float *in, float *out);
+    size_t parts; /* as a LinearSystem's */
 } ImagePart;
 
 enum { IMAGE_SOLVER_ARRAYS = 6 };

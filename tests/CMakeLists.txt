@@ -18,3 +18,8 @@ foreach(source ${fuzzers})
   add_executable(${name} ${source} fuzz/support.c $<$<NOT:$<BOOL:${CONRECON_FUZZ}>>:fuzz/replay.c>)
   target_link_libraries(${name} PRIVATE conrecon_plugin_server $<$<BOOL:${CONRECON_FUZZ}>:-fsanitize=fuzzer>)
 endforeach()
+
+# Beside a copy of the program, it stands in for the card.
+add_library(emulated_device MODULE emulated_device.c)
+target_link_libraries(emulated_device PRIVATE conrecon_recon)
+set_target_properties(emulated_device PROPERTIES PREFIX "")

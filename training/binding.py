@@ -46,11 +46,11 @@ class Scan:
     def __del__(self) -> None:
         _call("scan_free", self._handle, returns=None)
 
-    def fbp(self, angles: np.ndarray, sinogram: np.ndarray) -> np.ndarray:
-        """Attenuation per millimetre, in this scan's geometry."""
-        image = np.empty(self.shape[1:], np.float32)
-        _call("fbp", self._handle, _floats(angles), len(angles), _floats(sinogram), image)
-        return image
+    def fbp(self, angles: np.ndarray, sinograms: np.ndarray) -> np.ndarray:
+        """Attenuation per millimetre, in this scan's geometry, for up to eight slices."""
+        images = np.empty((len(sinograms), *self.shape[1:]), np.float32)
+        _call("fbp", self._handle, _floats(angles), len(angles), len(sinograms), _floats(sinograms), images)
+        return images
 
     def cosign(self, model: Path, steps: int = 0, guidance: float = 1, hard_step: bool = True) -> np.ndarray:
         pixels = np.empty(self.shape, np.float32)
@@ -81,6 +81,12 @@ class Problem:
         _call("forward", self._handle, _floats(image).reshape(self.shape), data, returns=None)
         return data
 
+    def project(self, images: np.ndarray) -> np.ndarray:
+        """CT's `forward`, on up to eight slices."""
+        sinograms = np.empty((len(images), len(self.data)), np.float32)
+        _call("project", self._handle, len(images), _floats(images), sinograms)
+        return sinograms
+
     def adjoint(self, data: np.ndarray) -> np.ndarray:
         image = np.empty(self.shape, np.float32)
         _call("adjoint", self._handle, _floats(data).reshape(self.data.shape), image, returns=None)
@@ -107,8 +113,10 @@ def perceptual(path: Path, first: np.ndarray, second: np.ndarray) -> float:
     return float(distance[0])
 
 
-def run_network(path: Path, inputs: Sequence[np.ndarray], runs: int = 1) -> list[np.ndarray]:
-    """Inputs and outputs are [1, channels, rows, columns]."""
+def run_network(
+    path: Path, inputs: Sequence[np.ndarray], runs: int = 1, device: Path | None = None
+) -> list[np.ndarray]:
+    """Inputs and outputs are [1, channels, rows, columns]. `device` is the module of one."""
     arrays = [_floats(value[0].transpose(1, 2, 0)) for value in inputs]
     shapes = np.array([value.shape[1:] for value in inputs], np.intc)
     outputs = []
@@ -117,7 +125,13 @@ def run_network(path: Path, inputs: Sequence[np.ndarray], runs: int = 1) -> list
         outputs.append(np.ctypeslib.as_array(values, (1, shape[1], shape[2], shape[0])).transpose(0, 3, 1, 2).copy())
 
     _call(
-        "network", os.fsencode(path), shapes, np.array([a.ctypes.data for a in arrays], np.uintp), runs, _Output(take)
+        "network",
+        os.fsencode(path),
+        device and os.fsencode(device),
+        shapes,
+        np.array([a.ctypes.data for a in arrays], np.uintp),
+        runs,
+        _Output(take),
     )
     return outputs
 

@@ -91,6 +91,13 @@ def recon(scan: Path, *options: object) -> tuple[list[np.ndarray], dict[str, Any
         return volumes, json.loads(Path(folder, "report.json").read_text())
 
 
+def phantom(*options: object) -> Path:
+    path = CACHE / "phantoms" / ("".join(map(str, options)).lstrip("-") + ".h5")
+    if not path.exists():
+        conrecon("simulate", "phantom:random", *options, "-o", path)
+    return path
+
+
 def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
     print("\n| " + " | ".join(map(str, header)) + " |\n|" + "---|" * len(header))
     for row in rows:
@@ -120,7 +127,8 @@ def measure(*arguments: object) -> tuple[float, float]:
 def run_studies(*studies: Callable[[Path], None]) -> None:
     """Those that the command line names, or all; each in a folder of its own."""
     processor = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line)
-    print(processor.split(": ")[1], f"x {os.cpu_count()}")
+    path = recon(phantom("--modality", "ct", "--size", 16))[1]["cpu_path"]
+    print(f"{processor.split(': ')[1]} x {os.cpu_count()}, {path}")
     for study in [study for study in studies if study.__name__ in sys.argv] or studies:
         with tempfile.TemporaryDirectory() as folder:
             study(Path(folder))
@@ -132,3 +140,9 @@ def build_with_clang(name: str, sanitizers: str, *options: str) -> Path:
     environment = os.environ | {"BUILD": name, "CC": "clang", "CXX": "clang++"}
     subprocess.run([*command, "-DCMAKE_BUILD_TYPE=RelWithDebInfo"], env=environment, check=True, stdout=sys.stderr)
     return ROOT / name
+
+
+def network_inputs(channels: int, side: int) -> list[np.ndarray]:
+    """For a ControlNet."""
+    shapes = ((channels, side), (1, 1), (3 * channels, side), (2, 1), (16, side // 2), (1, 1))
+    return [np.random.default_rng(0).random((1, depth, size, size), np.float32) for depth, size in shapes]

@@ -1,17 +1,14 @@
 #include "plugin/cli/images.h"
 
-#include <dlfcn.h>
-
 #include "dicom/volume_reader.h"
 #include "plugin/header.h"
 #include "plugin/shipped.h"
 #include "recon/vectors.h"
 
 bool images_read(const char *path, Arena *arena, Volume *volume, Error *error) {
-    void *module = dlopen(shipped_file(arena, "conrecon-volumes.so"), RTLD_NOW);
-    VolumeReader *read = module ? (VolumeReader *)dlsym(module, "volume_read") : NULL;
+    VolumeReader *read = (VolumeReader *)shipped_function("conrecon-volumes.so", "volume_read", error);
     if (!read)
-        return FAIL(error, "cannot load the image reader: %s", dlerror());
+        return FAIL_IN(error, "cannot load the image reader");
     if (!read(path, arena, volume, error))
         return false;
     if (MIN(volume->columns, volume->rows) < 8 || MAX(volume->columns, volume->rows) > MAX_MATRIX ||

@@ -1,6 +1,7 @@
 #include "plugin/cli/reconstruction.h"
 
 #include <omp.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -42,6 +43,21 @@ static bool deliver(const Reconstruction *job, const Output *output, Error *erro
     return !job->pacs.destination || pacs_options_send(&job->pacs, job->folder, error);
 }
 
+static void *warm_up(void *unused) {
+    dicom_warm_up();
+    return unused;
+}
+
+/* The input is read on one thread, which leaves another free. */
+static Scan *read_while_warming(const char *path, InputOptions options, Error *error) {
+    pthread_t helper;
+    bool helped = omp_get_max_threads() > 1 && pthread_create(&helper, NULL, warm_up, NULL) == 0;
+    Scan *scan = process_read_scan(path, options, error);
+    if (helped)
+        pthread_join(helper, NULL);
+    return scan;
+}
+
 static bool run_here(Reconstruction *job, const char *input, Error *error) {
     Request *request = &job->request;
     SamplerOptions *sampler = &job->sampler;
@@ -56,7 +72,7 @@ static bool run_here(Reconstruction *job, const char *input, Error *error) {
     bool done =
         sampler_options_open(sampler, error) &&
         (!request->calibration || calibration_read(job->calibration_path, &calibration, error)) &&
-        (scan = process_read_scan(input, sampler_options_input(sampler), error)) &&
+        (scan = read_while_warming(input, sampler_options_input(sampler), error)) &&
         (!(request->calibration || sampler->model_path || method_is_learned(settings_method(&settings, scan))) ||
          sampler_options_load_model(sampler, scan_grid(scan)->modality, request->calibration, error)) &&
         folder_check(folder_of(job), error);

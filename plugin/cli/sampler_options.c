@@ -37,6 +37,7 @@ void sampler_options_declare(SamplerOptions *values, Option *table) {
         parameters_option(parameters, "guidance"),
         parameters_option(parameters, "samples"),
         parameters_option(parameters, "seed"),
+        parameters_option(parameters, "device"),
         {"threads", "N", "(default: all cores)", .integer = &values->threads, .low = 1, .high = 1024},
         {"overwrite", NULL, "replace earlier output", .flag = &values->overwrite},
     };
@@ -46,7 +47,8 @@ void sampler_options_declare(SamplerOptions *values, Option *table) {
 bool sampler_options_open(SamplerOptions *values, Error *error) {
     if (values->threads)
         omp_set_num_threads(values->threads);
-    return parameters_open_tasks(&values->parameters, &values->arena, &values->tasks, error);
+    return parameters_open_device(&values->parameters, error) &&
+           parameters_open_tasks(&values->parameters, &values->arena, &values->tasks, error);
 }
 
 void sampler_options_close(SamplerOptions *values) {

@@ -16,7 +16,7 @@ typedef struct {
     Tasks tasks;
 } SamplerOptions;
 
-enum { INPUT_OPTIONS = 6, SAMPLER_OPTIONS = 12 + INPUT_OPTIONS };
+enum { INPUT_OPTIONS = 6, SAMPLER_OPTIONS = 13 + INPUT_OPTIONS };
 
 /* Resets the values, and fills the first SAMPLER_OPTIONS entries of `table`. */
 void sampler_options_declare(SamplerOptions *values, Option *table);

@@ -8,6 +8,7 @@
 #include "plugin/cli/commands.h"
 #include "plugin/cli/pacs_options.h"
 #include "plugin/cli/process.h"
+#include "plugin/parameters.h"
 #include "plugin/sample_store.h"
 #include "plugin/server/server.h"
 #include "plugin/wire/address.h"
@@ -37,7 +38,8 @@ static int run(int argc, char **argv) {
     TextList models = {0};
     const char *host = "127.0.0.1";
     int port = 9002, memory_mib = (int)(budget_shared_limit() / 3 * 2 >> 20);
-    Option options[10 + PACS_OPTIONS] = {
+    Parameters own = parameters_default();
+    Option options[11 + PACS_OPTIONS] = {
         {"port", "N", "(default 9002; 0 for any free one)", .integer = &port, .high = 65535},
         {"bind", "ADDRESS", "(default 127.0.0.1; 0.0.0.0 lets every host in)", .text = &host},
         {"output", "DIR", "also write DICOM, and keep the raw data of unfinished scans", .text = &settings.output},
@@ -46,6 +48,7 @@ static int run(int argc, char **argv) {
         {"model", "FILE", "in place of the shipped one of its modality and method; may repeat", .list = &models},
         {"perceptual", "FILE", "the feature network for clients that ask for a perceptual metric",
          .text = &settings.perceptual},
+        parameters_option(&own, "device"),
         {"threads", "N", "(default: all cores)", .integer = &settings.threads, .low = 1, .high = 1024},
         {"max-connections", "N", "at a time (default 64)", .integer = &settings.max_connections, .low = 1, .high = 256},
         {"max-memory", "MIB", "for a scan (default: half of the machine's)", .integer = &memory_mib, .low = 1,
@@ -53,7 +56,7 @@ static int run(int argc, char **argv) {
         {"idle", "SECONDS", "after which a silent client is dropped (default 600)", .number = &settings.idle_seconds,
          .low = 0.1, .high = 1e6},
     };
-    pacs_options_declare(&pacs, options + 10);
+    pacs_options_declare(&pacs, options + 11);
     options_parse(&SERVE_COMMAND, options, COUNT(options), argc, argv);
     if (pacs.destination && !settings.output)
         usage_error(&SERVE_COMMAND, "--pacs needs -o DIR, where the series wait until the PACS confirms them");
@@ -68,7 +71,8 @@ static int run(int argc, char **argv) {
     bool done =
         listener >= 0 && pacs_options_open(&pacs, &SERVE_COMMAND, &error) &&
         (access(settings.calibrations, X_OK) == 0 || FAIL(&error, "there is no folder %s", settings.calibrations)) &&
-        load_models(&models, &settings.models, &error);
+        parameters_open_device(&own, &error) && load_models(&models, &settings.models, &error);
+    settings.device = own.opened;
     if (done) {
         printf(strchr(host, ':') ? "listening on [%s]:%d\n" : "listening on %s:%d\n", host, port);
         fflush(stdout);

@@ -40,8 +40,8 @@ static bool set(Configuration *self, const char *name, const char *value, Error 
         return true;
     if (option.text == &self->calibration && (*value == '.' || strpbrk(value, "/\\")))
         return FAIL(error, "a calibration is chosen by its name in the server's folder, not by a path");
-    if (option.text == &self->parameters.perceptual)
-        return FAIL(error, "the feature network is chosen when the server starts");
+    if (option.text == &self->parameters.perceptual || option.integer == &self->parameters.device)
+        return FAIL(error, "the %s is chosen when the server starts", option.text ? "feature network" : "device");
     if (option.list && !starts_with(value, "mean:") && !starts_with(value, "below:") && !starts_with(value, "above:"))
         return FAIL(error, "a client may choose only the tasks mean, below and above");
     for (int i = 0; option.list && i < option.list->count; i++)

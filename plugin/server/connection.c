@@ -86,6 +86,7 @@ static bool start_scan(Connection *self, Error *error) {
                        self,
                        find_noise};
     Goal goal;
+    setup.parameters.opened = self->settings->device;
     setup.parameters.perceptual = self->settings->perceptual;
     if (parameters_goal(&setup.parameters, wanted->calibration, &goal, error) && goal.metric != METRIC_PERCEPTUAL)
         setup.parameters.perceptual = NULL; /* it is slow to load */

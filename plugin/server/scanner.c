@@ -36,6 +36,7 @@ static bool send_setup(Scanner *self) {
     Option options[PARAMETER_COUNT], standard[PARAMETER_COUNT];
     given.round_ends = ROUND_ENDS_FLAGGED;
     given.perceptual = NULL;
+    given.device = defaults.device;
     parameters_list(&given, options);
     parameters_list(&defaults, standard);
     json_t *values = json_pack("{ss sb sb ss}", "calibration", self->setup->calibration, "feedback", true, "report",

@@ -14,6 +14,7 @@ typedef struct {
     Models models;
     const char *calibrations; /* the folder */
     const char *perceptual;   /* a feature network, or NULL */
+    const Device *device;     /* or NULL */
     const char *output;       /* a folder, or NULL */
     const Pacs *pacs;         /* or NULL; needs the output */
     int threads;              /* 0 for all cores */

@@ -56,7 +56,7 @@ static Outcome play(Goal goal) {
             }
             double truth = round < SHAPE.rounds ? certifier_truth(&certifier, subject, round) : NAN;
             bool missed = goal.task != NO_TASK         ? truth < verdict.low || truth > verdict.high
-                          : goal.metric == METRIC_RMSE ? truth > verdict.bound
+                          : goal.metric >= METRIC_RMSE ? truth > verdict.bound
                                                        : truth < verdict.bound;
             outcome.coverage += !missed / (double)(TRIALS * JUDGED);
             outcome.mean_round += round / (double)(TRIALS * JUDGED);

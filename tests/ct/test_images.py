@@ -1,7 +1,9 @@
+import os
+
 import numpy as np
 import pytest
 
-from tests.scans import BODY, ct_scan, ct_truth, rms
+from tests.scans import BODY, Raw, ct_scan, ct_truth, rms
 
 BEAMS = ["parallel", "fan-flat", "fan-arc"]
 WATER = ((1, 8, -5, 48),)
@@ -89,3 +91,16 @@ def test_an_empty_slice_is_air(recon):
     out = recon(scan)
     assert np.abs(out[2][0] + 1000).max() < 15
     assert rms(out[2][1] - ct_truth(discs=BODY)) < 80
+
+
+@pytest.mark.parametrize("path", ["plain", "avx2", "best"])
+@pytest.mark.parametrize("beam", ["parallel", "fan-flat", "fan-arc"])
+def test_slices_in_a_stack_get_the_pixels_that_they_get_alone(recon, beam, path):
+    scan, environment = ct_scan(71, beam, (67, 45), slices=11, photons=1e4), os.environ | {"CONRECON_CPU": path}
+    slices = scan.head["idx"]["slice"]
+    scan.head["user_float"][slices == 2, 0] += 0.1
+    whole = recon(scan, "--method", "direct", env=environment)
+    for index in (1, 2, 10):
+        alone = recon(Raw(scan.xml, scan.rows[slices == index]), "--method", "direct", env=environment)
+        assert np.abs(whole[1][index] - alone[1][0]).max() <= float(whole.files[1][0].RescaleSlope)
+        assert whole.report["residual"] == pytest.approx(alone.report["residual"], rel=0.1)

@@ -74,7 +74,7 @@ TEST(every_path_is_a_true_adjoint_pair_and_matches_the_plain_one) {
             float *out = path ? fast : plain;
             check_operator(op);
             op->methods->adjoint(op, y, out);
-            assert_true(ct_fbp(&g, angles, views, y, FILTER_HANN, 0, out + size));
+            assert_true(ct_fbp(&g, angles, views, FILTER_HANN, &(FbpSlice){y, 0, out + size}, 1));
             op->methods->forward(op, x, out + 2 * size);
             assert_below(relative_error(out, plain, size), 3e-4);
             assert_below(relative_error(out + size, plain + size, size), 3e-4);
@@ -87,7 +87,8 @@ static void check_disc(Beam beam, FbpFilter filter, const float *angles, int vie
     SCRATCH(scratch);
     CtGeometry g = scanner(beam);
     float *image = NEW(&scratch, float, (size_t)g.rows *g.columns);
-    assert_true(ct_fbp(&g, angles, views, disc_sinogram(&scratch, &g, angles, views), filter, 0, image));
+    assert_true(
+        ct_fbp(&g, angles, views, filter, &(FbpSlice){disc_sinogram(&scratch, &g, angles, views), 0, image}, 1));
     double inside = 0, sum = 0, squares = 0, rim = 0, rim_error = 0;
     for (int i = 0; i < g.rows * g.columns; i++) {
         double depth = depth_in_disc(&g, i), error = image[i] - (depth > 0 ? 1.0 : 0);
@@ -139,8 +140,37 @@ TEST(noise_is_found_from_the_data) {
     }
 }
 
+TEST(a_stack_is_its_slices) {
+    enum { VIEWS = 21, SLICES = 5 };
+    for (int path = 0; use_path(path); path++)
+        for (Beam beam = BEAM_PARALLEL; beam <= BEAM_FAN_ARC; beam++) {
+            SCRATCH(scratch);
+            CtGeometry g = {beam, 70, beam ? 2 : 1, 33.3, 120, 240, 45, 37, {1, 1.2}};
+            size_t pixels = (size_t)g.columns * g.rows, size = (size_t)VIEWS * g.cells;
+            float angles[VIEWS], *alone = NEW(&scratch, float, size + pixels), *images[SLICES], *sinograms[SLICES];
+            FbpSlice slices[SLICES];
+            for (int i = 0; i < VIEWS; i++)
+                angles[i] = 0.3F * (float)i;
+            for (int i = 0; i < SLICES; i++) {
+                images[i] = NEW(&scratch, float, pixels);
+                sinograms[i] = NEW(&scratch, float, size);
+                slices[i] = (FbpSlice){random_array(&scratch, size, i), 0.2 * i, images[i]};
+            }
+            Operator *op = ct_projector_create(&g, angles, VIEWS, &scratch);
+            assert_true(ct_fbp(&g, angles, VIEWS, FILTER_RAMP, slices, SLICES));
+            assert_true(ct_project_stack(op, (const float **)images, SLICES, sinograms));
+            for (int i = 0; i < SLICES; i++) {
+                assert_true(ct_fbp(&g, angles, VIEWS, FILTER_RAMP, &(FbpSlice){slices[i].sinogram, 0.2 * i, alone}, 1));
+                assert_memory_equal(alone, images[i], pixels * sizeof(float));
+                op->methods->forward(op, images[i], alone);
+                assert_below(relative_error(sinograms[i], alone, size), 1e-4);
+            }
+        }
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(projections_match_the_chords_of_a_disc),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_stack_is_its_slices),
+                                       cmocka_unit_test(projections_match_the_chords_of_a_disc),
                                        cmocka_unit_test(every_path_is_a_true_adjoint_pair_and_matches_the_plain_one),
                                        cmocka_unit_test(fbp_gives_true_values_for_full_short_and_uneven_scans),
                                        cmocka_unit_test(noise_is_found_from_the_data)};

@@ -18,7 +18,7 @@ static bool blend(Operator *op, const Measurements *measured, const float *sprea
 
 /* Denoising a step has a closed form: each side moves weight * noise^2 / width towards the other. */
 TEST(a_step_shrinks_by_the_known_amount) {
-    static const OperatorMethods IDENTITY = {copy, copy, copy, blend, NULL, NULL};
+    static const OperatorMethods IDENTITY = {copy, copy, copy, blend, NULL, NULL, NULL};
     enum { SIDE = 16, WIDTH = SIDE / 2 };
     for (int channels = 1; channels <= 2; channels++) {
         SCRATCH(scratch);

@@ -2,40 +2,17 @@
 
 #include <cmath>
 #include <cstring>
-#include <dcmtk/dcmdata/dctk.h>
-#include <filesystem>
-#include <fstream>
 #include <stdexcept>
 #include <string>
 
-#include "dicom/text.hpp"
+#include "dicom/reading.hpp"
 #include "recon/numbers.h"
+
+using namespace dicom;
 
 namespace {
 
 constexpr int MAX_PIXELS = 4096;
-
-// Private elements have no type in an implicit transfer syntax, and then come as bytes.
-std::string raw_bytes(DcmElement *element) {
-    Uint8 *bytes = nullptr;
-    return element->getUint8Array(bytes).good() && bytes
-               ? std::string(reinterpret_cast<char *>(bytes), element->getLength())
-               : "";
-}
-
-DcmElement *find(DcmItem &data, Uint16 group, Uint16 number) {
-    DcmElement *element = nullptr;
-    return data.findAndGetElement(DcmTagKey(group, number), element).good() && element->getLength() ? element : nullptr;
-}
-
-std::string text_of(DcmElement *element) {
-    OFString text;
-    std::string value = !element ? ""
-                        : element->isaString() && element->getOFStringArray(text).good()
-                            ? std::string(text.data(), text.size())
-                            : raw_bytes(element);
-    return value.substr(0, value.find_last_not_of(std::string(" \0", 2)) + 1);
-}
 
 template <typename Stored>
 double number(DcmItem &data, Uint16 group, Uint16 tag, const char *required = nullptr, unsigned index = 0) {
@@ -86,31 +63,6 @@ void read_geometry(DcmItem &data, Projection &out) {
         throw std::runtime_error("its detector's size, spacing or distances cannot be right");
 }
 
-void read_study(DcmDataset &data, Arena *arena, Study &study) {
-    data.convertToUTF8();
-    auto text = [&](const DcmTagKey &tag) {
-        std::string value = dicom::text(text_of(find(data, tag.getGroup(), tag.getElement())).c_str(), 256);
-        return arena_print(arena, "%s", value.c_str());
-    };
-    study.patient_name = text(DCM_PatientName);
-    study.patient_id = text(DCM_PatientID);
-    study.birth_date = text(DCM_PatientBirthDate);
-    study.sex = text(DCM_PatientSex);
-    study.date = text(DCM_StudyDate);
-    study.time = text(DCM_StudyTime);
-    study.id = text(DCM_StudyID);
-    study.accession = text(DCM_AccessionNumber);
-    study.uid = text(DCM_StudyInstanceUID);
-    study.patient_position = text(DCM_PatientPosition);
-    study.protocol = text(DCM_ProtocolName);
-    study.referrer = text(DCM_ReferringPhysicianName);
-    study.description = text(DCM_StudyDescription);
-    study.frame_uid = text(DCM_FrameOfReferenceUID);
-    study.series_date = study.series_time = study.institution = study.station = "";
-    study.vendor = text(DCM_Manufacturer);
-    study.model = text(DCM_ManufacturerModelName);
-}
-
 // The public data have one detector column in each row of the image. The other way round is taken too.
 void read_values(DcmDataset &data, Arena *arena, Projection &out) {
     const Uint16 *stored = nullptr;
@@ -134,18 +86,6 @@ void read_values(DcmDataset &data, Arena *arena, Projection &out) {
         }
 }
 
-bool looks_like_dicom(const char *path) {
-    char start[132] = {};
-    const char *dot = std::strrchr(path, '.');
-    std::ifstream(path, std::ios::binary).read(start, sizeof start);
-    return std::memcmp(start + 128, "DICM", 4) == 0 || (dot && strcasecmp(dot, ".dcm") == 0);
-}
-
-bool silence() {
-    static const bool silenced = (OFLog::configure(OFLogger::OFF_LOG_LEVEL), true);
-    return silenced;
-}
-
 } // namespace
 
 ProjectionFile dicom_read_projection(const char *path, bool with_values, Arena *arena, Projection *projection,
@@ -167,27 +107,5 @@ ProjectionFile dicom_read_projection(const char *path, bool with_values, Arena *
     } catch (const std::exception &failure) {
         error_set(error, "%s", failure.what());
         return FILE_REFUSED;
-    }
-}
-
-bool dicom_read_study(const char *path, Arena *arena, Study *study, Error *error) {
-    try {
-        DcmFileFormat file;
-        auto loads = [&](const std::filesystem::path &name) {
-            return silence() && file.loadFile(name.c_str()).good() && file.getDataset()->tagExists(DCM_PixelData);
-        };
-        bool found = false;
-        if (!std::filesystem::is_directory(path))
-            found = loads(path);
-        else
-            for (const auto &entry : std::filesystem::directory_iterator(path))
-                found = found || loads(entry.path());
-        if (!found)
-            file.clear();
-        *study = Study{};
-        read_study(*file.getDataset(), arena, *study);
-        return !arena->failed || OUT_OF_MEMORY(error);
-    } catch (const std::exception &failure) {
-        return FAIL(error, "%s: %s", path, failure.what());
     }
 }

@@ -25,9 +25,6 @@ typedef enum { FILE_PROJECTION, FILE_OTHER, FILE_REFUSED } ProjectionFile;
 ProjectionFile dicom_read_projection(const char *path, bool with_values, Arena *arena, Projection *projection,
                                      Error *error);
 
-/* Of a DICOM image, or of one in a folder. Its texts are empty where there is none. */
-bool dicom_read_study(const char *path, Arena *arena, Study *study, Error *error);
-
 #ifdef __cplusplus
 }
 #endif

@@ -8,6 +8,7 @@
 #include <dcmtk/dcmdata/dctk.h>
 #include <dcmtk/ofstd/ofuuid.h>
 #include <fstream>
+#include <openssl/sha.h>
 #include <random>
 #include <stdexcept>
 
@@ -187,12 +188,25 @@ void put_moment(DcmItem &data, const Moment &moment, bool ct) {
     }
 }
 
+void put_source(DcmItem &data, const SourceImage &source) {
+    DcmItem *item = nullptr;
+    data.findAndDeleteElement(DCM_SourceImageSequence);
+    if (!dicom_is_uid(source.sop_class) || !dicom_is_uid(source.uid))
+        return;
+    check(data.findOrCreateSequenceItem(DCM_SourceImageSequence, item));
+    put(*item, DCM_ReferencedSOPClassUID, source.sop_class);
+    put(*item, DCM_ReferencedSOPInstanceUID, source.uid);
+    put_if_known(*item, DCM_ReferencedFrameNumber, if_positive(source.frame));
+}
+
 void put_slice(DcmItem &data, const Series &series, int slice, double slope) {
     const Volume &volume = *series.volume;
     put(data, DCM_SOPInstanceUID, new_uid());
     put(data, DCM_InstanceNumber, std::to_string(slice + 1));
     if (!volume.lacks_lengths)
         put_place(data, volume.frames[slice]);
+    if (series.sources)
+        put_source(data, series.sources[slice]);
     if (series.moments)
         put_moment(data, series.moments[slice], volume.modality == MODALITY_CT);
     std::vector<Uint16> stored(volume_slice_size(&volume));
@@ -250,16 +264,28 @@ void dicom_warm_up() { dcmDataDict.isDictionaryLoaded(); }
 
 bool dicom_is_uid(const char *text) { return *text && DcmUniqueIdentifier::checkStringValue(text, "1").good(); }
 
-// A random UUID under the root 2.25, which needs no registration and says nothing of the machine.
+// A UUID under the root 2.25 needs no registration, and these say nothing of the machine.
+static void format_uid(OFUUID::BinaryRepresentation uuid, Uint8 version, char uid[UID_SIZE]) {
+    uuid.value[6] = (uuid.value[6] & 0x0f) | version << 4;
+    uuid.value[8] = (uuid.value[8] & 0x3f) | 0x80;
+    OFString digits;
+    std::snprintf(uid, UID_SIZE, "%s", OFUUID(uuid).toString(digits, OFUUID::ER_RepresentationOID).c_str());
+}
+
 void dicom_new_uid(char uid[UID_SIZE]) {
     OFUUID::BinaryRepresentation uuid{};
     std::random_device source;
     for (Uint8 &byte : uuid.value)
         byte = static_cast<Uint8>(source());
-    uuid.value[6] = (uuid.value[6] & 0x0f) | 0x40;
-    uuid.value[8] = (uuid.value[8] & 0x3f) | 0x80;
-    OFString digits;
-    std::snprintf(uid, UID_SIZE, "%s", OFUUID(uuid).toString(digits, OFUUID::ER_RepresentationOID).c_str());
+    format_uid(uuid, 4, uid);
+}
+
+void dicom_derive_uid(const char *text, char uid[UID_SIZE]) {
+    OFUUID::BinaryRepresentation uuid{};
+    unsigned char hash[SHA256_DIGEST_LENGTH];
+    std::memcpy(uuid.value, SHA256(reinterpret_cast<const unsigned char *>(text), std::strlen(text), hash),
+                sizeof uuid.value);
+    format_uid(uuid, 8, uid);
 }
 
 bool dicom_write_series(const char *folder, const Study *study, const Series *series, Error *error) {

@@ -28,17 +28,26 @@ typedef struct {
     double trigger_ms, seconds; /* since the heartbeat, and since midnight; NaN where unknown */
 } Moment;
 
+/* An image that another was derived from. */
+typedef struct {
+    const char *sop_class, *uid;
+    int frame;         /* from 1; 0 where the file has only one */
+    bool has_position; /* of its own, within a multi-frame file */
+    double position[3];
+} SourceImage;
+
 typedef struct {
     int number;
     SeriesKind kind;
     const char *description, *derivation;
     const char *certificate; /* a sentence for ImageComments, or NULL */
     const Volume *volume;
-    double window[2];       /* the values shown as black and white */
-    int echo;               /* from 1; 0 where there is only one */
-    double echo_ms;         /* 0 where unknown */
-    bool is_3d, is_derived; /* from other images */
-    const Moment *moments;  /* for each slice, or NULL */
+    double window[2];           /* the values shown as black and white */
+    int echo;                   /* from 1; 0 where there is only one */
+    double echo_ms;             /* 0 where unknown */
+    bool is_3d, is_derived;     /* from other images */
+    const Moment *moments;      /* for each slice, or NULL */
+    const SourceImage *sources; /* the same */
 } Series;
 
 static inline bool series_is_learned(const Series *series) {
@@ -59,6 +68,11 @@ void dicom_warm_up(void);
 
 bool dicom_is_uid(const char *text);
 void dicom_new_uid(char uid[UID_SIZE]);
+
+/* The same for the same text, which it does not show. */
+void dicom_derive_uid(const char *text, char uid[UID_SIZE]);
+
+Study dicom_blank_study(void);
 
 /* One file a slice, into a folder that exists. The study's UIDs must be valid. */
 bool dicom_write_series(const char *folder, const Study *study, const Series *series, Error *error);

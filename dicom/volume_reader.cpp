@@ -4,7 +4,6 @@
 #include <cmath>
 #include <filesystem>
 #include <itkGDCMImageIO.h>
-#include <itkGDCMSeriesFileNames.h>
 #include <itkImageFileReader.h>
 #include <itkMetaDataObject.h>
 #include <itkMetaImageIO.h>
@@ -18,15 +17,7 @@ using Image = itk::Image<float, 3>;
 using Names = std::vector<std::string>;
 
 constexpr double MAX_VOXELS = 1 << 30;
-
-Names series_files(const std::string &folder) {
-    auto finder = itk::GDCMSeriesFileNames::New();
-    finder->SetDirectory(folder);
-    Names series = finder->GetSeriesUIDs();
-    if (series.size() != 1)
-        throw std::runtime_error("the folder holds " + std::to_string(series.size()) + " DICOM series, not one");
-    return finder->GetFileNames(series[0]);
-}
+constexpr size_t NIFTI_HEADER_BYTES = 352;
 
 // It has no geometry, and its colours become their luminance.
 bool is_picture(const itk::ImageIOBase &io) { return dynamic_cast<const itk::PNGImageIO *>(&io); }
@@ -87,10 +78,9 @@ void append_slices(const Image &image, Volume &volume) {
 }
 
 // File by file, so that each slice keeps its own position where a series is unevenly spaced.
-void read(const std::string &path, Arena *arena, Volume &volume) {
-    if (!std::filesystem::exists(path))
+void read(const Names &names, Arena *arena, Volume &volume) {
+    if (!std::filesystem::exists(names[0]))
         throw std::runtime_error("No such file or directory");
-    Names names = std::filesystem::is_directory(path) ? series_files(path) : Names{path};
     Image::SizeType first{};
     for (const std::string &name : names) {
         auto reader = itk::ImageFileReader<Image>::New();
@@ -128,16 +118,60 @@ void read(const std::string &path, Arena *arena, Volume &volume) {
     }
 }
 
-} // namespace
+void write(const char *path, const Volume &volume, int depth, const char *note) {
+    const Frame &frame = *volume.frames;
+    auto io = itk::NiftiImageIO::New();
+    unsigned axes = volume.slices > depth ? 4 : 3;
+    double step = depth > 1 ? dot3(volume.frames[1].corner, frame.normal) - dot3(frame.corner, frame.normal) : 0;
+    double sign = step < 0 ? -1 : 1, spacing[] = {volume.pixel[0], volume.pixel[1],
+                                                  step != 0              ? sign * step
+                                                  : volume.thickness > 0 ? volume.thickness
+                                                                         : 1,
+                                                  1};
+    int lengths[] = {volume.columns, volume.rows, depth, volume.slices / depth};
+    const double *directions[] = {frame.across, frame.down, frame.normal};
+    itk::ImageIORegion region(axes);
+    io->SetNumberOfDimensions(axes);
+    for (unsigned axis = 0; axis < axes; axis++) {
+        std::vector<double> direction(axes, 0);
+        for (unsigned i = 0; i < axes; i++)
+            direction[i] = axis < 3 && i < 3 ? directions[axis][i] * (axis == 2 ? sign : 1) : axis == i;
+        io->SetDimensions(axis, lengths[axis]);
+        io->SetSpacing(axis, spacing[axis]);
+        io->SetOrigin(axis, axis < 3 ? frame.corner[axis] : 0);
+        io->SetDirection(axis, direction);
+        region.SetSize(axis, lengths[axis]);
+    }
+    itk::EncapsulateMetaData<std::string>(io->GetMetaDataDictionary(), "ITK_FileNotes", note);
+    io->SetPixelTypeInfo(volume.values);
+    io->SetIORegion(region);
+    io->SetFileName(path);
+    io->Write(volume.values);
+    // ITK does not notice a full disk.
+    if (!std::filesystem::exists(path) ||
+        std::filesystem::file_size(path) <
+            volume.slices * volume_slice_size(&volume) * sizeof(float) + NIFTI_HEADER_BYTES)
+        throw std::runtime_error("it could not be written whole");
+}
 
-bool volume_read(const char *path, Arena *arena, Volume *volume, Error *error) {
+template <typename Work> bool attempt(const char *path, Error *error, Work work) {
     try {
         itk::Object::GlobalWarningDisplayOff();
-        read(path, arena, *volume);
+        work();
         return true;
     } catch (const itk::ExceptionObject &failure) {
         return FAIL(error, "%s: %s", path, failure.GetDescription());
     } catch (const std::exception &failure) {
         return FAIL(error, "%s: %s", path, failure.what());
     }
+}
+
+} // namespace
+
+bool volume_read(const char *const *paths, int count, Arena *arena, Volume *volume, Error *error) {
+    return attempt(*paths, error, [&] { read(Names(paths, paths + count), arena, *volume); });
+}
+
+bool volume_write(const char *path, const Volume *volume, int depth, const char *note, Error *error) {
+    return attempt(path, error, [&] { write(path, *volume, depth, note); });
 }

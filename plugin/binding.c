@@ -1,5 +1,5 @@
-/* Flat functions for training/binding.py, through which the training code, the tests and the studies reach the
- * operators and the engine. Not installed, and not a stable interface. */
+/* Flat functions for conrecon/binding.py, through which the training code, the tests and the studies reach the
+ * operators and the engine. With the public interface they make the Python package's module. */
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>

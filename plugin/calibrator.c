@@ -146,7 +146,7 @@ static bool measure_all(Run *run, Error *error) {
     if (!pending)
         return OUT_OF_MEMORY(error);
     for (int i = 0; i < run->count; i++)
-        if (!journal_find(&run->journal, run->entries[i].fingerprint))
+        if (shard_owns(calibrator->shard, i) && !journal_find(&run->journal, run->entries[i].fingerprint))
             pending[count++] = run->entries[i];
     int done = calibrator->resumed = run->count - count;
     if (calibrator->settings.progress)
@@ -188,8 +188,9 @@ static bool collect(const Run *run, Error *error) {
 bool calibrator_run(Calibrator *calibrator, Calibration *calibration, Error *error) {
     SCRATCH(scratch);
     Run run = {.calibrator = calibrator, .calibration = calibration, .settings = calibrator->settings};
-    bool done = survey(&run, &scratch, error) && journal_open(&run.journal, calibrator->journal, calibration, error) &&
-                measure_all(&run, error) && collect(&run, error);
+    bool done = survey(&run, &scratch, error) &&
+                journal_open(&run.journal, calibrator->journal, calibrator->shard, calibration, error) &&
+                measure_all(&run, error) && (calibrator->shard.count || collect(&run, error));
     journal_close(&run.journal);
     return done;
 }

@@ -4,6 +4,7 @@
 #include "calibration/file.h"
 #include "plugin/input/intake.h"
 #include "plugin/rounds.h"
+#include "plugin/shard.h"
 
 typedef struct {
     char *const *paths;
@@ -15,6 +16,8 @@ typedef struct {
     int round_count;
     Tasks tasks;
     const char *journal; /* a file that keeps finished subjects, so that an interrupted run goes on from there */
+
+    Shard shard; /* with one, the journal is all that comes of a run */
 
     int repeats, resumed; /* results: scans left out as repeats of a subject, and subjects found in the journal */
 } Calibrator;

@@ -1,4 +1,5 @@
-/* An output as a folder: a DICOM series each, a preview, a report, and for a multi-round scan a plot. */
+/* An output as a folder: a DICOM series each, a preview, a report as JSON and as a page, and for a multi-round scan a
+ * plot. */
 #pragma once
 
 #include "plugin/output.h"
@@ -6,10 +7,16 @@
 /* An empty file of this name says that the PACS has yet to confirm the folder's series. */
 #define FOR_PACS_MARK "waiting-for-pacs"
 
-typedef struct {
+#define MRD_IMAGES "images.h5"
+#define NIFTI_SUFFIX ".nii"
+
+typedef struct Folder {
     const char *path;
     bool overwrite;
     bool for_pacs;
+    bool identifies; /* report.html names the patient */
+    bool nifti, mrd; /* are for the next, which only the program has the libraries for */
+    bool (*add_formats)(const char *root, const struct Folder *folder, const Output *output, Error *error);
 } Folder;
 
 /* Finds out, before the work is done, whether folder_write would refuse. */

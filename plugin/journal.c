@@ -1,6 +1,7 @@
 #include "plugin/journal.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,7 +39,48 @@ static off_t read_lines(Journal *journal, const char *setup) {
     return sound;
 }
 
-bool journal_open(Journal *journal, const char *path, const Calibration *calibration, Error *error) {
+/* globfree is due. */
+static glob_t find_shards(const char *path) {
+    SCRATCH(scratch);
+    glob_t found = {0};
+    char *pattern = NEW(&scratch, char, 2 * strlen(path) + sizeof "-[0-9]*"), *next = pattern;
+    for (; pattern && *path; path++) {
+        *next = '\\';
+        next += strchr("*?[\\", *path) != NULL;
+        *next++ = *path;
+    }
+    if (pattern) {
+        memcpy(next, "-[0-9]*", sizeof "-[0-9]*");
+        glob(pattern, 0, NULL, &found);
+    }
+    return found;
+}
+
+static void read_shards(Journal *journal, const char *path, const char *setup) {
+    glob_t shards = find_shards(path);
+    for (size_t i = 0; i < shards.gl_pathc; i++) {
+        Journal other = {fopen(shards.gl_pathv[i], "re"), journal->finished};
+        if (other.file) {
+            read_lines(&other, setup);
+            fclose(other.file);
+        }
+    }
+    globfree(&shards);
+}
+
+void journal_remove(const char *path) {
+    glob_t shards = find_shards(path);
+    for (size_t i = 0; i < shards.gl_pathc; i++)
+        unlink(shards.gl_pathv[i]);
+    globfree(&shards);
+    unlink(path);
+}
+
+bool journal_open(Journal *journal, const char *common, Shard shard, const Calibration *calibration, Error *error) {
+    SCRATCH(scratch);
+    const char *path = shard.count ? arena_print(&scratch, "%s-%d-of-%d", common, shard.index, shard.count) : common;
+    if (!path)
+        return OUT_OF_MEMORY(error);
     *journal = (Journal){fopen(path, "a+e"), json_object()};
     if (!journal->file)
         return FAIL(error, "cannot write %s: %s", path, strerror(errno));
@@ -50,6 +92,8 @@ bool journal_open(Journal *journal, const char *path, const Calibration *calibra
     bool open = (fseek(journal->file, sound, SEEK_SET) == 0 && ftruncate(fileno(journal->file), sound) == 0) ||
                 FAIL(error, "cannot write %s: %s", path, strerror(errno));
     open = open && (sound || append_line(journal, text, error));
+    if (text)
+        read_shards(journal, common, text);
     free(text);
     json_decref(setup);
     return open;

@@ -133,6 +133,7 @@ static bool add_stack(Output *output, const Scan *scan, int first, int end) {
 }
 
 bool output_complete(Output *output, const Study *study, const Scan *scan, Error *error) {
+    output->scan = scan;
     output->study = *study;
     output->study.uid = valid_uid(study->uid, &output->arena);
     output->study.frame_uid = valid_uid(study->frame_uid, &output->arena);
@@ -147,6 +148,8 @@ bool output_describe(Output *output, const Result *result, const Certification *
                      Error *error) {
     output->started = started;
     describe_series(result, certification, &output->arena, output->whole);
+    for (int kind = 0; kind < SERIES_OF_ANY; kind++)
+        output->whole[kind].sources = result->sources;
     output->report = report_describe(result, certification, started);
     if (certification) {
         output->goal = certification->request.goal;

@@ -17,6 +17,7 @@ enum {
 
 typedef struct {
     Arena arena;
+    const Scan *scan;            /* NULL for restored images */
     Study study;                 /* with valid UIDs */
     Series whole[SERIES_OF_ANY]; /* over all the scan's planes; `volume` is NULL where there is none */
     Series *series;              /* those, stack by stack */

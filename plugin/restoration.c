@@ -99,44 +99,62 @@ static bool check(const Restoration *self, const Settings *settings, const int s
     return true;
 }
 
-static bool run_slices(Restoration *self, const Volume *input, size_t measured_size, Error *error) {
-    Result *result = &self->result;
-    const Settings *settings = &result->settings;
-    SliceSummary *summaries = NEW(&self->arena, SliceSummary, input->slices);
-    atomic_int failed = self->arena.failed && !OUT_OF_MEMORY(error) ? -1 : input->slices;
-    int threads = omp_get_max_threads(), done = 0;
-#pragma omp parallel if (input->slices >= threads && threads > 1)
-    {
-        Sampler *sampler =
-            method_is_learned(settings->method) ? sampler_create(settings->model, settings->sampler) : NULL;
-        omp_set_num_threads(input->slices >= threads ? 1 : threads);
+typedef struct {
+    const Restoration *restoration;
+    const Volume *input;
+    size_t measured_size;
+    SliceSummary *summaries;
+    Error *error;
+    atomic_int failed; /* the first slice that did */
+    int done;
+} Queue;
+
+/* By each thread of a team, or by one alone. */
+static void work(Queue *queue) {
+    const Settings *settings = &queue->restoration->result.settings;
+    Sampler *sampler = method_is_learned(settings->method) ? sampler_create(settings->model, settings->sampler) : NULL;
 #pragma omp for schedule(dynamic)
-        for (int slice = 0; slice < input->slices; slice++) {
-            Error cause;
-            bool fine = slice > failed ||
-                        ((sampler || !method_is_learned(settings->method) || OUT_OF_MEMORY(&cause)) &&
-                         restore_slice(self, input, slice, measured_size, sampler, &summaries[slice], &cause));
+    for (int slice = 0; slice < queue->input->slices; slice++) {
+        Error cause;
+        bool fine =
+            slice > queue->failed || ((sampler || !method_is_learned(settings->method) || OUT_OF_MEMORY(&cause)) &&
+                                      restore_slice(queue->restoration, queue->input, slice, queue->measured_size,
+                                                    sampler, &queue->summaries[slice], &cause));
 #pragma omp critical(restoration)
-            if (!fine && slice < failed) {
-                failed = slice;
-                *error = cause;
-            } else if (settings->progress) {
-                settings->progress(settings->context, ++done, input->slices);
-            }
+        if (!fine && slice < queue->failed) {
+            queue->failed = slice;
+            *queue->error = cause;
+        } else if (settings->progress) {
+            settings->progress(settings->context, ++queue->done, queue->input->slices);
         }
-        sampler_free(sampler);
     }
-    for (int slice = 0; failed == input->slices && slice < input->slices; slice++)
-        result_add_slice(result, &summaries[slice]);
-    result_check(result);
-    return failed == input->slices;
+    sampler_free(sampler);
+}
+
+static bool run_slices(Restoration *self, const Volume *input, size_t measured_size, Error *error) {
+    Queue queue = {self, input, measured_size, NEW(&self->arena, SliceSummary, input->slices), error, input->slices, 0};
+    if (self->arena.failed)
+        return OUT_OF_MEMORY(error);
+    if (input->slices < omp_get_max_threads()) {
+        work(&queue); /* outside any team: inside even one of a single thread, each loop would start new threads */
+    } else {
+#pragma omp parallel
+        {
+            omp_set_num_threads(1);
+            work(&queue);
+        }
+    }
+    for (int slice = 0; queue.failed == input->slices && slice < input->slices; slice++)
+        result_add_slice(&self->result, &queue.summaries[slice]);
+    result_check(&self->result);
+    return queue.failed == input->slices;
 }
 
 bool restoration_run(Restoration *self, const Volume *given, const Study *study, const char *problem,
                      const Settings *settings, Error *error) {
     Result *result = &self->result;
     Volume input = *given;
-    *result = (Result){.study = study, .problem = problem, .settings = *settings};
+    *result = (Result){.study = study, .sources = self->sources, .problem = problem, .settings = *settings};
     int own[2] = {input.columns, input.rows}, other[2], *size = self->simulates ? own : other;
     if (!(choose_scale(self, &input) || OUT_OF_MEMORY(error)) ||
         !degradation_size(&self->degradation, own, !self->simulates, other, error) ||

@@ -6,8 +6,9 @@
 
 typedef struct {
     Arena arena;
-    Degradation degradation; /* its kind, values and noise */
-    bool simulates;          /* the input is clean, and is degraded first */
+    Degradation degradation;    /* its kind, values and noise */
+    bool simulates;             /* the input is clean, and is degraded first */
+    const SourceImage *sources; /* optional */
     Result result;
 } Restoration;
 

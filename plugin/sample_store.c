@@ -1,8 +1,9 @@
 #include "plugin/sample_store.h"
 
-#include <pthread.h>
+#include <stdint.h>
+#include <sys/mman.h>
 
-enum { BLOCK_BYTES = 32 << 20, SMALL_SCAN = BLOCK_BYTES / 8, ALIGNMENT = 64 };
+enum { BLOCK_BYTES = 32 << 20, SMALL_SCAN = BLOCK_BYTES / 8, ALIGNMENT = 64, PAGE = 4096 };
 
 struct SampleBlock {
     Arena arena;
@@ -14,15 +15,29 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct SampleBlock *kept;
 static size_t kept_count, most_kept;
 
+static void *populate(void *bytes) {
+    madvise((char *)bytes + (-(uintptr_t)bytes % PAGE), BLOCK_BYTES - PAGE, MADV_POPULATE_WRITE);
+    return NULL;
+}
+
+static void wait_for_helper(SampleStore *store) {
+    if (store->is_helped)
+        pthread_join(store->helper, NULL);
+    store->is_helped = false;
+}
+
 static char *add_block(SampleStore *store) {
+    wait_for_helper(store);
     pthread_mutex_lock(&lock);
     struct SampleBlock *block = kept;
     kept = block ? block->next : NULL;
     kept_count -= block != NULL;
     pthread_mutex_unlock(&lock);
     Arena arena = {0};
-    if (!block && (block = arena_allocate(&arena, 1, sizeof *block + BLOCK_BYTES)))
+    if (!block && (block = arena_allocate(&arena, 1, sizeof *block + BLOCK_BYTES))) {
         block->arena = arena;
+        store->is_helped = store->blocks && pthread_create(&store->helper, NULL, populate, block->bytes) == 0;
+    }
     if (!block)
         return NULL;
     block->next = store->blocks;
@@ -47,6 +62,7 @@ float *sample_store_take(SampleStore *store, size_t floats) {
 }
 
 void sample_store_close(SampleStore *store) {
+    wait_for_helper(store);
     for (struct SampleBlock *block = store->blocks, *next; block; block = next) {
         next = block->next;
         pthread_mutex_lock(&lock);

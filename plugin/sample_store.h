@@ -2,6 +2,8 @@
  * large scans use blocks of one size, which a server can keep for the next. */
 #pragma once
 
+#include <pthread.h>
+
 #include "recon/arena.h"
 
 /* Zero it first. */
@@ -10,6 +12,8 @@ typedef struct {
     struct SampleBlock *blocks;
     char *spare;
     size_t spare_bytes, used;
+    pthread_t helper; /* gets the newest block's pages ahead of the writer */
+    bool is_helped;
 } SampleStore;
 
 /* Aligned, with slack after it as from an arena, but not zeroed. NULL when memory runs out. */

@@ -50,8 +50,9 @@ Method settings_method(const Settings *settings, const Scan *scan);
 bool settings_resolve(Settings *settings, const Scan *scan, Error *error);
 
 struct Result {
-    const Scan *scan; /* NULL for restored images, which have the next two */
+    const Scan *scan; /* NULL for restored images, which have the next three */
     const Study *study;
+    const SourceImage *sources; /* for each slice, if they were DICOM */
     const char *problem;
     Settings settings;    /* as used: no defaults are left in them */
     Volume direct, phase; /* `values` is NULL where there is none */

@@ -165,3 +165,14 @@ bool staging_write_file(const char *path, bool overwrite, bool (*write)(const ch
     staging_close(&staging);
     return written;
 }
+
+static bool write_text(const char *path, void *text, Error *error) {
+    FILE *file = fopen(path, "we");
+    bool written = file && fputs(text, file) >= 0;
+    return (file && fclose(file) == 0 && written) ||
+           FAIL(error, "cannot write %s: %s", strrchr(path, '/') + 1, strerror(errno));
+}
+
+bool staging_write_text(const char *path, const char *text, Error *error) {
+    return text ? staging_write_file(path, true, write_text, (void *)text, error) : OUT_OF_MEMORY(error);
+}

@@ -32,3 +32,6 @@ void staging_close(Staging *staging);
 /* One file, by the same steps. Without a `write`, only checks that it could be done. */
 bool staging_write_file(const char *path, bool overwrite, bool (*write)(const char *path, void *context, Error *error),
                         void *context, Error *error);
+
+/* Replaces a file. A NULL text is memory that ran out. */
+bool staging_write_text(const char *path, const char *text, Error *error);

@@ -2,7 +2,10 @@
 
 import numpy as np
 import onnx
+import torch
 from onnx import helper, numpy_helper
+
+from training import perceptual
 
 
 def save_network(path, *layers, channels=6):
@@ -22,3 +25,15 @@ def save_network(path, *layers, channels=6):
     graph = helper.make_graph(nodes, "test", ports[:1], ports[1:], weights)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), path)
     return path
+
+
+def export_narrow_vgg(name, formula, path, width=8):
+    """With random weights. Gives those of the channels."""
+    torch.manual_seed(0)
+    vgg = {}
+    for place in (place for stage in perceptual.STAGES for place in stage):
+        vgg[f"features.{place}.weight"] = torch.randn(width, width if place else 3, 3, 3) / 6
+        vgg[f"features.{place}.bias"] = torch.rand(width) / 10
+    weights = torch.rand(5 * width if formula == "lpips" else 2 * (5 * width + 3))
+    perceptual.export(name, formula, vgg, weights / weights.sum(), path)
+    return (weights / weights.sum()).numpy()

@@ -10,7 +10,7 @@ import numpy as np
 import pydicom
 from ismrmrd.hdf5 import acquisition_dtype
 
-from training.binding import BUILD
+from conrecon.binding import BUILD
 
 ROOT = Path(__file__).parent.parent
 MU_WATER = 0.02

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 from ismrmrd import ImageHeader
 
-from training.binding import BUILD
+from conrecon.binding import BUILD
 
 CLOSE = struct.pack("<H", 4)
 FIRST_IN_SLICE, LAST_IN_SLICE, ROUND_END = 1 << 6, 1 << 7, 1 << 63

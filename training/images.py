@@ -22,11 +22,14 @@ QUANTUM = {"ct": 1 / 250, "mri": 1 / 125}  # of packed images: 8 HU, or 0.8% of 
 POOL_SUBJECTS = 32
 
 
-def read_subject(path: Path, modality: str) -> np.ndarray:
-    """Slices in the network's units: water at 0.5 for CT, the 99th percentile at 1 for MRI."""
-    with h5py.File(path, "r") as file:
-        images = file["image"][:].astype(np.float32)
+def in_network_units(images: np.ndarray, modality: str) -> np.ndarray:
+    """Water at 0.5 for CT, the 99th percentile at 1 for MRI."""
     return np.maximum(images + 1000, 0) / 2000 if modality == "ct" else images / np.percentile(images, 99)
+
+
+def read_subject(path: Path, modality: str) -> np.ndarray:
+    with h5py.File(path, "r") as file:
+        return in_network_units(file["image"][:].astype(np.float32), modality)
 
 
 def pack(data: Path, packed: Path) -> None:

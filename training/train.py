@@ -65,6 +65,13 @@ def train(jobs: list[Job], out: Path, seconds: float, first_rate: float = FIRST_
     _save(jobs, out)
 
 
+def choose_device() -> None:
+    torch.seed()
+    if torch.cuda.is_available():
+        torch.set_default_device("cuda")
+        torch.backends.cudnn.benchmark = True
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("packed", type=Path, help="the folder that training.images wrote")
@@ -78,10 +85,7 @@ def main() -> None:
     parser.add_argument("--deadline", type=float, default=1e9, help="seconds after the start by which training ends")
     args = parser.parse_args()
     start = time.monotonic()
-    torch.seed()
-    if torch.cuda.is_available():
-        torch.set_default_device("cuda")
-        torch.backends.cudnn.benchmark = True
+    choose_device()
     for phase in args.phases:
         names, seconds, *rates = phase.split(":")
         jobs = [

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from training.binding import BUILD
+from conrecon.binding import BUILD
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -130,7 +130,7 @@ def run_studies(*studies: Callable[[Path], None]) -> None:
     path = recon(phantom("--modality", "ct", "--size", 16))[1]["cpu_path"]
     print(f"{processor.split(': ')[1]} x {os.cpu_count()}, {path}")
     for study in [study for study in studies if study.__name__ in sys.argv] or studies:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
             study(Path(folder))
 
 

@@ -13,7 +13,8 @@ import numpy as np
 import pydicom
 import torch
 
-from training import binding, model_files
+from conrecon import binding
+from training import model_files
 from training.networks import Backbone, ControlNet
 from training.recipes import WIDTHS
 

@@ -19,9 +19,9 @@ import h5py
 import numpy as np
 import onnxruntime
 
+from conrecon import binding
 from tests.scans import Raw
 from tests.wire import Server, stream
-from training import binding
 
 from .common import (
     MODELS,

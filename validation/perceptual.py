@@ -16,7 +16,8 @@ import torch
 import torchvision
 from safetensors.torch import load_file
 
-from training import binding, perceptual
+from conrecon import binding
+from training import perceptual
 
 from .common import Protocol, print_table, recon, subjects
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from training import binding
+from conrecon import binding
 
 from .common import MODELS, SHARED, Protocol, print_table, recon, subjects, tool
 

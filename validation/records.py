@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from training import binding
-from training.binding import Goal
+from conrecon import binding
+from conrecon.binding import Goal
 
 from .common import CACHE, PROGRAM, Protocol, conrecon, subjects
 

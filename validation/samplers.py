@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from training import binding
+from conrecon import binding
 
 from .common import STUDY_MODELS, Protocol, conrecon, print_table, recon, run_studies, subjects, tool
 from .quality import spread_over_error

@@ -18,10 +18,10 @@ from pathlib import Path
 
 import numpy as np
 
+from conrecon.binding import BUILD
 from tests import wire
 from tests.pacs import free_port
 from tests.scans import Raw, make_header, make_rows, mri_scan
-from training.binding import BUILD
 
 from .common import conrecon, print_table
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from training.binding import Goal
+from conrecon.binding import Goal
 
 from .common import print_table
 from .records import TASKS, Outcome, Records, covered, interval_goal, quality_goal, split_file

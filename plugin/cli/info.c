@@ -1,6 +1,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "dicom/export.h"
+#include "dicom/projections.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/process.h"
 #include "plugin/cli/sampler_options.h"
@@ -54,6 +56,29 @@ static bool describe_calibration(const char *path, Error *error) {
     return read;
 }
 
+/* False where it holds no DICOM images, or holds projections. */
+static bool describe_export(const char *path) {
+    SCRATCH(scratch);
+    Export found;
+    Error ignored;
+    Projection projection;
+    if (!dicom_sort_export(path, &scratch, &found, &ignored) || !found.count ||
+        dicom_read_projection(found.series->files[0], false, &scratch, &projection, &ignored) == FILE_PROJECTION)
+        return false;
+    puts("series  patient  modality  images");
+    for (int i = 0, patient = 0; i < found.count; i++) {
+        const ExportSeries *series = &found.series[i];
+        patient += !i || strcmp(series->study.patient_id, series[-1].study.patient_id) != 0;
+        printf("%-7s %-8d %-9s %d of %d x %d  %s%s%s%s\n", series->label, patient,
+               series->modality == MODALITY_UNKNOWN ? "other" : MODALITY_NAMES[series->modality], series->slices,
+               series->columns, series->rows, series->description, series->is_localiser ? " (localiser)" : "",
+               series->flaw ? "; " : "", series->flaw ? series->flaw : "");
+    }
+    if (found.unreadable)
+        printf("%d DICOM files cannot be read\n", found.unreadable);
+    return true;
+}
+
 /* By the first byte, which is 0x89 for HDF5 and the tag 0x08 for ONNX; for a damaged file, by the name. */
 static int run(int argc, char **argv) {
     SamplerOptions given;
@@ -67,6 +92,8 @@ static int run(int argc, char **argv) {
     int first = file ? fgetc(file) : EOF;
     if (file)
         fclose(file);
+    if (first != 0x89 && describe_export(path))
+        return EXIT_DONE;
     bool is_model = first == 0x08 || (dot && strcasecmp(dot, ".onnx") == 0);
     bool is_calibration = first == '{' || (dot && strcasecmp(dot, ".json") == 0);
     return (is_model         ? describe_model(path, &error)
@@ -76,10 +103,11 @@ static int run(int argc, char **argv) {
                : process_fail(&error);
 }
 
-const Command INFO_COMMAND = {"info",
-                              "INPUT [options]",
-                              "Says what a scan, a model or a calibration holds, and what recon would do with it.",
-                              "  conrecon info scan.h5\n  conrecon info brain.json\n",
-                              1,
-                              1,
-                              run};
+const Command INFO_COMMAND = {
+    "info",
+    "INPUT [options]",
+    "Says what a scan, a DICOM export, a model or a calibration holds, and what recon would do with it.",
+    "  conrecon info scan.h5\n  conrecon info brain.json\n",
+    1,
+    1,
+    run};

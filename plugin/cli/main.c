@@ -5,9 +5,9 @@
 #include "plugin/cli/commands.h"
 #include "plugin/cli/process.h"
 
-static const Command *const COMMANDS[] = {
-    &RECON_COMMAND,   &RESTORE_COMMAND, &INFO_COMMAND,   &SIMULATE_COMMAND, &CALIBRATE_COMMAND,
-    &ACQUIRE_COMMAND, &SERVE_COMMAND,   &HEALTH_COMMAND, &SEND_COMMAND,     NULL};
+static const Command *const COMMANDS[] = {&RECON_COMMAND,    &BATCH_COMMAND,     &RESTORE_COMMAND, &INFO_COMMAND,
+                                          &SIMULATE_COMMAND, &CALIBRATE_COMMAND, &ACQUIRE_COMMAND, &ASSESS_COMMAND,
+                                          &SERVE_COMMAND,    &HEALTH_COMMAND,    &SEND_COMMAND,    NULL};
 
 static void print_overview(FILE *out) {
     fputs("conrecon reconstructs raw CT and MRI scans (ISMRMRD) into DICOM.\nResearch software: not a medical "

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "recon/numbers.h"
+
 enum { MAX_OPTIONS = 48, FIRST_CODE = 256 };
 
 void usage_error(const Command *command, const char *format, ...) {
@@ -59,4 +61,13 @@ Inputs options_parse(const Command *command, const Option *options, int count, i
             usage_error(command, "%s%s %s is missing", i == output ? "-" : "--", i == output ? "o" : options[i].name,
                         options[i].value_name);
     return inputs;
+}
+
+Shard shard_parse(const Command *command, const char *text) {
+    const char *rest = text;
+    double index = 0, count = 0;
+    if (text && !(number_next(&rest, &index) && *rest++ == '/' && number_next(&rest, &count) && !*rest && index >= 0 &&
+                  index < count && count <= 1e6 && index == (int)index && count == (int)count))
+        usage_error(command, "--shard is written I/N, with I from 0 to N - 1; not '%.80s'", text);
+    return (Shard){(int)index, (int)count};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plugin/option.h"
+#include "plugin/shard.h"
 
 enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
 
@@ -21,3 +22,11 @@ typedef struct {
 Inputs options_parse(const Command *command, const Option *options, int count, int argc, char **argv);
 
 _Noreturn void usage_error(const Command *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+static inline Option shard_option(const char **text) {
+    return (Option){"shard", "I/N", "do only share I of N, counted from 0; a last run without this merges them",
+                    .text = text};
+}
+
+/* The text may be NULL. Exits on a mistake. */
+Shard shard_parse(const Command *command, const char *text);

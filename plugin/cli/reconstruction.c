@@ -5,15 +5,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "plugin/cli/images.h"
 #include "plugin/cli/process.h"
-#include "plugin/folder.h"
 #include "plugin/server/scanner.h"
 
 void reconstruction_declare(Reconstruction *job, Option *table) {
-    *job = (Reconstruction){0};
+    *job = (Reconstruction){.folder.add_formats = images_write};
     Parameters *parameters = &job->sampler.parameters;
     const Option options[RECONSTRUCTION_OPTIONS - SAMPLER_OPTIONS - PACS_OPTIONS] = {
-        {"output", "DIR", "where the series, preview.png and report.json go", .text = &job->folder, .required = true},
+        {"output", "DIR", "where the series and the reports go", .text = &job->folder.path, .required = true},
         {"calibration", "FILE", "from calibrate; its sampler settings become the defaults",
          .text = &job->calibration_path},
         parameters_option(parameters, "method"),
@@ -23,6 +23,9 @@ void reconstruction_declare(Reconstruction *job, Option *table) {
         parameters_option(parameters, "interval"),
         parameters_option(parameters, "parallel"),
         parameters_option(parameters, "phase"),
+        {"nifti", NULL, "also write each series as NIfTI", .flag = &job->folder.nifti},
+        {"mrd", NULL, "also write them as ISMRMRD images, in " MRD_IMAGES, .flag = &job->folder.mrd},
+        {"identify", NULL, "name the patient in report.html", .flag = &job->folder.identifies},
     };
     memcpy(table, options, sizeof options);
     sampler_options_declare(&job->sampler, table + COUNT(options));
@@ -30,7 +33,25 @@ void reconstruction_declare(Reconstruction *job, Option *table) {
 }
 
 static Folder folder_of(const Reconstruction *job) {
-    return (Folder){job->folder, job->sampler.overwrite, job->pacs.destination};
+    Folder folder = job->folder;
+    folder.overwrite = job->sampler.overwrite;
+    folder.for_pacs = job->pacs.destination;
+    return folder;
+}
+
+/* Scans with no study UID are of one study if they name one patient, and agree on what they say of the study. */
+static bool join_batch(const Reconstruction *job, Output *output, Error *error) {
+    const Study *study = &output->scan->header.study;
+    const char *identity = arena_print(&output->arena, "%s\n%s\n%s\n%s\n%s\n%s", study->patient_id, study->patient_name,
+                                       study->id, study->accession, study->date, study->time);
+    char *uid = NEW(&output->arena, char, UID_SIZE);
+    if (!identity || !uid || json_object_set(output->report, "batch", job->batch_mark))
+        return OUT_OF_MEMORY(error);
+    if (!dicom_is_uid(study->uid) && *study->patient_id && (*study->id || *study->accession || *study->date)) {
+        dicom_derive_uid(identity, uid);
+        output->study.uid = uid;
+    }
+    return true;
 }
 
 static bool deliver(const Reconstruction *job, const Output *output, Error *error) {
@@ -40,7 +61,7 @@ static bool deliver(const Reconstruction *job, const Output *output, Error *erro
     const char *verdict = job->calibration_path ? output_verdict(output, &scratch) : NULL;
     if (verdict)
         puts(verdict);
-    return !job->pacs.destination || pacs_options_send(&job->pacs, job->folder, error);
+    return !job->pacs.destination || pacs_options_send(&job->pacs, job->folder.path, error);
 }
 
 static void *warm_up(void *unused) {
@@ -85,7 +106,7 @@ static bool run_here(Reconstruction *job, const char *input, Error *error) {
                                  : (bool)(session = session_reconstruct(scan, &settings, error))) &&
            output_describe(&output, session ? session_result(session) : certification.result,
                            session ? NULL : &certification, started, error) &&
-           deliver(job, &output, error);
+           (!job->batch_mark || join_batch(job, &output, error)) && deliver(job, &output, error);
     output_close(&output);
     session_free(session);
     certification_close(&certification);

@@ -3,9 +3,12 @@
 
 #include "plugin/cli/pacs_options.h"
 #include "plugin/cli/sampler_options.h"
+#include "plugin/folder.h"
 
 typedef struct {
-    const char *folder, *calibration_path;
+    Folder folder;
+    const char *calibration_path;
+    json_t *batch_mark; /* for a scan of a batch */
     const char *server; /* HOST:PORT, where the scan is played to one */
     double deadline;
     Request request;
@@ -14,7 +17,7 @@ typedef struct {
     bool (*certify)(Certification *, const Scan *, const Settings *, const Request *, Error *);
 } Reconstruction;
 
-enum { RECONSTRUCTION_OPTIONS = 9 + SAMPLER_OPTIONS + PACS_OPTIONS };
+enum { RECONSTRUCTION_OPTIONS = 12 + SAMPLER_OPTIONS + PACS_OPTIONS };
 
 /* Sets the defaults, and fills the first RECONSTRUCTION_OPTIONS entries of `table`. */
 void reconstruction_declare(Reconstruction *job, Option *table);

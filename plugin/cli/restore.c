@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "dicom/projections.h"
 #include "plugin/cli/commands.h"
 #include "plugin/cli/images.h"
 #include "plugin/cli/process.h"
@@ -14,8 +13,9 @@
 static const char SHIPPED_PROBLEM[] = "upsample:4";
 
 /* A PNG's values are never HU. */
-static bool read_input(const char *path, int modality, Arena *arena, Volume *volume, Study *study, Error *error) {
-    if (!images_read(path, arena, volume, error) || !dicom_read_study(path, arena, study, error))
+static bool read_input(const char *path, const char *choice, int modality, Arena *arena, Volume *volume,
+                       ExportSeries *series, Error *error) {
+    if (!images_read(path, choice, arena, volume, series, error))
         return false;
     if (modality != MODALITY_UNKNOWN && volume->modality != MODALITY_UNKNOWN && (Modality)modality != volume->modality)
         return FAIL(error, "%s is %s, not %s", path, MODALITY_NAMES[volume->modality], MODALITY_NAMES[modality]);
@@ -48,12 +48,12 @@ static int run(int argc, char **argv) {
     SCRATCH(scratch);
     SamplerOptions sampler = {.parameters = parameters_default()};
     Restoration job = {.degradation.noise = -1};
-    Folder folder = {0};
-    const char *problem = NULL;
+    Folder folder = {.add_formats = images_write};
+    const char *problem = NULL, *choice = NULL;
     int modality = MODALITY_UNKNOWN;
     Parameters *parameters = &sampler.parameters;
     Option options[] = {
-        {"output", "DIR", "where the series, preview.png and report.json go", .text = &folder.path, .required = true},
+        {"output", "DIR", "where the series and the reports go", .text = &folder.path, .required = true},
         {"problem", "P", "what happened to the images; see above", .text = &problem, .required = true},
         {"noise", "S", "its deviation, in the images' units (default: estimated; none with --simulate)",
          .number = &job.degradation.noise, .high = 1e30},
@@ -67,6 +67,9 @@ static int run(int argc, char **argv) {
         parameters_option(parameters, "samples"),
         parameters_option(parameters, "components"),
         parameters_option(parameters, "seed"),
+        images_series_option(&choice),
+        {"nifti", NULL, "also write each series as NIfTI", .flag = &folder.nifti},
+        {"identify", NULL, "name the patient in report.html", .flag = &folder.identifies},
         {"threads", "N", "(default: all cores)", .integer = &sampler.threads, .low = 1, .high = 1024},
         {"overwrite", NULL, "replace earlier output", .flag = &folder.overwrite},
     };
@@ -80,15 +83,16 @@ static int run(int argc, char **argv) {
 
     double started = omp_get_wtime();
     Volume input;
-    Study study;
+    ExportSeries series = {0};
     Output output = {0};
     bool done = sampler_options_open(&sampler, &error) &&
-                read_input(path, modality, &scratch, &input, &study, &error) &&
+                read_input(path, choice, modality, &scratch, &input, &series, &error) &&
                 load_model(&sampler, &input, problem, &error) && folder_check(folder, &error);
     Settings settings = parameters_settings(parameters, sampler.model, NULL);
     settings.progress = process_show_progress;
     settings.context = "slices";
-    done = done && restoration_run(&job, &input, &study, problem, &settings, &error) &&
+    job.sources = series.sources;
+    done = done && restoration_run(&job, &input, &series.study, problem, &settings, &error) &&
            output_describe(&output, &job.result, NULL, started, &error) && process_deliver(folder, &output, &error);
     output_close(&output);
     arena_free(&job.arena);

@@ -12,46 +12,17 @@
 
 static const char PHANTOM_PREFIX[] = "phantom:";
 
-/* Evenly spaced over the middle `extent` of the volume. */
-static void keep_slices(Volume *volume, int wanted, double extent) {
-    int range = MAX(1, (int)(volume->slices * extent)), count = wanted ? MIN(wanted, range) : range,
-        step = range / count;
-    int first = (volume->slices - (count - 1) * step) / 2;
-    for (int i = 0; i < count; i++) {
-        volume->frames[i] = volume->frames[first + i * step];
-        memmove(volume_slice(volume, i), volume_slice(volume, first + i * step),
-                volume_slice_size(volume) * sizeof(float));
-    }
-    volume->slices = count;
-}
-
-typedef struct {
-    const Volume *volume;
-    CtProtocol ct;
-    MriProtocol mri;
-    Random random;
-} Simulation;
-
-static bool write_scan(const char *path, void *context, Error *error) {
-    const Simulation *simulation = context;
-    Writer writer = {.volume = simulation->volume, .error = error};
-    bool written = writer.volume->modality == MODALITY_CT
-                       ? simulate_ct(&writer, path, simulation->ct, simulation->random)
-                       : simulate_mri(&writer, path, simulation->mri, simulation->random);
-    bool closed = writer_close(&writer);
-    return written && (closed || FAIL(error, "cannot finish writing the scan"));
-}
-
 static int run(int argc, char **argv) {
-    const char *path = NULL;
+    const char *path = NULL, *choice = NULL;
     CtProtocol ct = {.views = 720};
-    MriProtocol mri = {.coils = 8, .acceleration = 1, .noise = 0.01};
+    MriProtocol mri = SIMULATED_MRI;
     int modality = MODALITY_UNKNOWN, beam = BEAM_PARALLEL, slices = 0, size = 0, seed = 0;
     double extent = 0;
     bool overwrite = false;
     const Option options[] = {
         {"output", "SCAN.h5", "the ISMRMRD file to write", .text = &path, .required = true},
         {"modality", "M", "needed unless DICOM says it", .integer = &modality, .choices = MODALITY_NAMES},
+        images_series_option(&choice),
         {"slices", "N", "evenly spread (default: all; 1 for a phantom)", .integer = &slices, .low = 1,
          .high = UINT16_MAX},
         {"extent", "F", "the middle share of the height that they span (default 1; 0.5 for a phantom)",
@@ -76,7 +47,7 @@ static int run(int argc, char **argv) {
     Volume volume = {.modality = MODALITY_UNKNOWN};
     Random random = {seed};
     bool is_phantom = strncmp(source, PHANTOM_PREFIX, strlen(PHANTOM_PREFIX)) == 0;
-    if (!is_phantom && !images_read(source, &scratch, &volume, &error))
+    if (!is_phantom && !images_read(source, choice, &scratch, &volume, &(ExportSeries){0}, &error))
         return process_fail(&error);
     if (modality != MODALITY_UNKNOWN)
         volume.modality = modality;
@@ -95,11 +66,11 @@ static int run(int argc, char **argv) {
                                 random_split(random, 0), &scratch, &volume) ||
                  OUT_OF_MEMORY(&error));
     } else {
-        keep_slices(&volume, slices, extent > 0 ? extent : 1);
+        volume_keep_slices(&volume, slices, extent > 0 ? extent : 1);
         ready = !size || volume_resample(&volume, size, &scratch) || OUT_OF_MEMORY(&error);
     }
     process_hold_interrupts(true);
-    if (!ready || !staging_write_file(path, overwrite, write_scan,
+    if (!ready || !staging_write_file(path, overwrite, simulation_write,
                                       &(Simulation){&volume, ct, mri, random_split(random, 1)}, &error))
         return process_fail(&error);
     printf("%s: %s, %d slice%s of %d x %d\n", path, MODALITY_NAMES[volume.modality], volume.slices,
@@ -110,7 +81,7 @@ static int run(int argc, char **argv) {
 const Command SIMULATE_COMMAND = {
     "simulate",
     "IMAGES -o SCAN.h5 [options]",
-    "Makes a raw scan. IMAGES is a folder with one DICOM series, a DICOM, NIfTI or MetaImage file,\n"
+    "Makes a raw scan. IMAGES is a folder of DICOM files, or a DICOM, NIfTI or MetaImage file,\n"
     "or phantom:shepp-logan, phantom:water or phantom:random. CT images must be in HU.",
     "  conrecon simulate chest-ct/ --views 23 -o ct.h5\n"
     "  conrecon simulate brain.nii.gz --modality mri --accel 4 --slices 5 -o mri.h5\n"

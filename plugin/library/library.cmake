@@ -13,7 +13,7 @@ add_custom_command(OUTPUT libconrecon.o DEPENDS conrecon_api $<TARGET_OBJECTS:co
 add_custom_target(conrecon_object DEPENDS libconrecon.o)
 
 set(needed ${NUMERICS_LINK_LIBRARIES} ${FORMATS_LINK_LIBRARIES} ${JSON_LINK_LIBRARIES} ${DNNL_LIBRARY} ${DCMDATA_LIBRARY}
-           ${OFLOG_LIBRARY} ${OFSTD_LIBRARY} -lstdc++ -lm)
+           ${OFLOG_LIBRARY} ${OFSTD_LIBRARY} ${TLS_LINK_LIBRARIES} -lstdc++ -lm)
 list(TRANSFORM OpenMP_C_LIBRARIES REPLACE ".*/lib(gomp|pthread)\\..*" "-l\\1" OUTPUT_VARIABLE threading)
 list(APPEND needed ${threading})
 foreach(form SHARED STATIC)

@@ -1,6 +1,9 @@
 #include "plugin/simulator/resample.h"
 
 #include <math.h>
+#include <string.h>
+
+#include "recon/vectors.h"
 
 /* A mean under a tent as wide as the larger of the two pixels. */
 static float sample(const Volume *source, const float *slice, const double centre[2], const double reach[2]) {
@@ -38,4 +41,16 @@ bool volume_resample(Volume *volume, int size, Arena *arena) {
                                 (double[]){first[0] + column * steps[0], first[1] + row * steps[1]}, reach);
     }
     return true;
+}
+
+void volume_keep_slices(Volume *volume, int wanted, double extent) {
+    int range = MAX(1, (int)(volume->slices * extent)), count = wanted ? MIN(wanted, range) : range,
+        step = range / count;
+    int first = (volume->slices - (count - 1) * step) / 2;
+    for (int i = 0; i < count; i++) {
+        volume->frames[i] = volume->frames[first + i * step];
+        memmove(volume_slice(volume, i), volume_slice(volume, first + i * step),
+                volume_slice_size(volume) * sizeof(float));
+    }
+    volume->slices = count;
 }

@@ -150,18 +150,17 @@ static ISMRMRD_ImageHeader describe(const Picture *picture, bool integers, int a
     return head;
 }
 
-bool image_send(Channel *channel, const Picture *picture, ImageFormat *format) {
-    SCRATCH(scratch);
+bool image_describe(const Picture *picture, ImageFormat *format, Arena *arena, ISMRMRD_Image *image) {
     size_t size = volume_slice_size(picture->series.volume);
     Scale scale = choose_scale(picture, size, format);
-    int16_t *stored = format->integers ? NEW(&scratch, int16_t, size) : NULL;
+    int16_t *stored = format->integers ? NEW(arena, int16_t, size) : NULL;
     for (size_t i = 0; stored && i < size; i++)
         stored[i] = (int16_t)lrint(picture->pixels[i] * (scale.gain / scale.slope));
 
     xmlDoc *document = xmlNewDoc(BAD_CAST "1.0");
     xmlNode *root = xmlNewDocNode(document, NULL, BAD_CAST "ismrmrdMeta", NULL);
     xmlDocSetRootElement(document, root);
-    put_origin(root, picture, &scratch);
+    put_origin(root, picture, arena);
     put_display(root, picture, scale, format->integers);
     if (picture->round)
         put_round(root, picture->round, scan_has_angles(picture->scan));
@@ -170,16 +169,25 @@ bool image_send(Channel *channel, const Picture *picture, ImageFormat *format) {
     xmlDocDumpMemory(document, &attributes, &length);
     xmlFreeDoc(document);
 
-    ISMRMRD_ImageHeader head = describe(picture, format->integers, length);
+    *image = (ISMRMRD_Image){describe(picture, format->integers, length),
+                             attributes ? arena_print(arena, "%s", attributes) : NULL,
+                             stored ? stored : (void *)picture->pixels};
+    xmlFree(attributes);
+    return image->attribute_string && !arena->failed;
+}
+
+bool image_send(Channel *channel, const Picture *picture, ImageFormat *format) {
+    SCRATCH(scratch);
+    ISMRMRD_Image image;
+    if (!image_describe(picture, format, &scratch, &image))
+        return false;
     struct iovec parts[] = {
         {&(uint16_t){MESSAGE_IMAGE}, 2},
-        {&head, sizeof head},
-        {&(uint64_t){length}, 8},
-        {attributes, length},
-        {stored ? stored : (void *)picture->pixels, size * (stored ? sizeof *stored : sizeof(float))}};
-    bool sent = attributes && !scratch.failed && channel_send(channel, parts, COUNT(parts));
-    xmlFree(attributes);
-    return sent;
+        {&image.head, sizeof image.head},
+        {&(uint64_t){image.head.attribute_string_len}, 8},
+        {image.attribute_string, image.head.attribute_string_len},
+        {image.data, volume_slice_size(picture->series.volume) * (format->integers ? sizeof(int16_t) : sizeof(float))}};
+    return channel_send(channel, parts, COUNT(parts));
 }
 
 static const char *attribute(Xml *xml, xmlNode *root, const char *name) {

@@ -11,6 +11,9 @@ typedef struct {
     double gains[2]; /* for images, and for spreads: MRI's units are arbitrary, so the first image sets them */
 } ImageFormat;
 
+/* The image points into the arena and the picture. False when memory runs out. */
+bool image_describe(const Picture *picture, ImageFormat *format, Arena *arena, ISMRMRD_Image *image);
+
 bool image_send(Channel *channel, const Picture *picture, ImageFormat *format);
 
 /* Of an image that image_send made with floats: its series, with texts in the arena, and its pixels in the message. */

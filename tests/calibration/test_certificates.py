@@ -12,10 +12,10 @@ import pytest
 from scipy import ndimage
 from skimage.metrics import structural_similarity
 
+from conrecon.binding import BUILD
 from tests.networks import save_network
 from tests.scans import ct_scan, mri_scan, rms, run
 from tests.sites import SCHEDULE, SUBJECTS, acquired_part, subject, succeed
-from training.binding import BUILD
 
 CALLBACK = """double conrecon_task(void *context, const float *pixels, int columns, int rows, const double *voxel_mm) {
     return pixels[rows / 2 * columns + columns / 2] * voxel_mm[2]; }"""

@@ -5,34 +5,17 @@ import json
 import numpy as np
 import onnxruntime
 import pytest
-import torch
 
+from conrecon import binding
+from tests.networks import export_narrow_vgg
 from tests.scans import mri_truth
 from tests.sites import acquired_part, succeed
-from training import binding, perceptual
-
-WIDTH = 8
-
-
-@pytest.fixture
-def export(tmp_path):
-    def export(formula):
-        torch.manual_seed(0)
-        vgg, path = {}, tmp_path / f"{formula}.onnx"
-        for place in (place for stage in perceptual.STAGES for place in stage):
-            vgg[f"features.{place}.weight"] = torch.randn(WIDTH, WIDTH if place else 3, 3, 3) / 6
-            vgg[f"features.{place}.bias"] = torch.rand(WIDTH) / 10
-        weights = torch.rand(5 * WIDTH if formula == "lpips" else 2 * (5 * WIDTH + 3))
-        perceptual.export("narrow", formula, vgg, weights / weights.sum(), path)
-        return path, (weights / weights.sum()).numpy()
-
-    return export
 
 
 @pytest.mark.in_process
 @pytest.mark.parametrize("formula", ["lpips", "dists"])
-def test_the_distance_is_the_papers_formula_on_onnx_runtimes_features(export, formula):
-    path, weights = export(formula)
+def test_the_distance_is_the_papers_formula_on_onnx_runtimes_features(tmp_path, formula):
+    weights = export_narrow_vgg("narrow", formula, path := tmp_path / "network.onnx")
     first = np.float32(mri_truth((50, 44)) / 2)
     second = np.float32(first + 0.05 * np.random.default_rng(0).normal(size=first.shape)).clip(0, 1)
     layers = (onnxruntime.InferenceSession(path).run(None, {"image": x[None, None]}) for x in (first, second))
@@ -49,8 +32,9 @@ def test_the_distance_is_the_papers_formula_on_onnx_runtimes_features(export, fo
     assert binding.perceptual(path, first, second) == pytest.approx(weights @ (means + variations), rel=0.02)
 
 
-def test_it_is_certified_from_above_under_its_own_name(sites, export, tmp_path):
-    site, network, path = sites["mri"], export("lpips")[0], tmp_path / "with.json"
+def test_it_is_certified_from_above_under_its_own_name(sites, tmp_path):
+    site, network, path = sites["mri"], tmp_path / "network.onnx", tmp_path / "with.json"
+    export_narrow_vgg("narrow", "lpips", network)
     succeed(
         "calibrate",
         *site.scans[:19],

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from conrecon.binding import BUILD
 from tests.fuzz.seeds import make_seeds
-from training.binding import BUILD
 
 
 def test_no_input_crashes_a_reader(tmp_path):

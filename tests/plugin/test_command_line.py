@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from conrecon.binding import BUILD
 from tests.kinds import KINDS
 from tests.scans import ROOT, Output, ct_scan, mri_scan, rms, run
-from training.binding import BUILD
 
 
 @pytest.mark.parametrize("make", [ct_scan, mri_scan])

@@ -3,11 +3,14 @@
 import json
 import re
 import shlex
+import socket
+import subprocess
 
 import pytest
 
+from conrecon.binding import BUILD
 from tests.scans import ROOT, mri_scan, run
-from tests.wire import stream, with_parameters
+from tests.wire import exchange, stream, wait_for, with_parameters
 
 DESCRIPTION = json.loads((ROOT / "deploy/open-recon.json").read_text())
 
@@ -41,3 +44,42 @@ def test_the_units_command_starts_a_server(serve, tmp_path):
     (tmp_path / "etc/conrecon").mkdir(parents=True)
     server = serve(*(word.lstrip("/") for word in shlex.split(command)), cwd=tmp_path)
     assert (tmp_path / "var/lib/conrecon/studies" / server.exchange(stream(mri_scan(1))).written).is_dir()
+
+
+def test_haproxy_goes_on_with_a_server_stopped(serve, tmp_path):
+    servers, config = [serve(), serve()], (ROOT / "deploy/haproxy.cfg").read_text()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port, descriptor = listener.getsockname()[1], listener.fileno()
+        for old, new in ((9002, f"fd@{descriptor}"), (9003, servers[0].address), (9004, servers[1].address)):
+            config = config.replace(f"127.0.0.1:{old}", new)
+        (tmp_path / "haproxy.cfg").write_text(config)
+        with (tmp_path / "log").open("w") as log:
+            proxy = subprocess.Popen(
+                ["/usr/sbin/haproxy", "-db", "-f", tmp_path / "haproxy.cfg"], pass_fds=[descriptor], stderr=log
+            )
+    try:
+        first = exchange(port, stream(mri_scan(1)))
+        wait_for(lambda: any("status=done" in server.log() for server in servers))
+        used, other = sorted(servers, key=lambda server: "status=done" not in server.log())
+        used.stop()
+        assert (exchange(port, stream(mri_scan(1)))[1] == first[1]).all()
+        wait_for(lambda: "is DOWN" in (tmp_path / "log").read_text())
+        assert (exchange(port, stream(mri_scan(1)))[1] == first[1]).all()
+        assert (tmp_path / "log").read_text().count("is DOWN") == 1
+        wait_for(lambda: other.log().count("status=done") == 2)
+        assert other.log().count("status=") == 2
+    finally:
+        proxy.kill()
+        proxy.wait()
+
+
+def test_the_man_page_and_the_completion_know_every_command():
+    def complete(*words):
+        script = f'source deploy/completion.bash; COMP_WORDS=("$@"); COMP_CWORD={len(words)}'
+        script += '; _conrecon "$1"; echo "${COMPREPLY[@]}"'
+        return subprocess.run(
+            ["bash", "-c", script, "bash", BUILD / "conrecon", *words], cwd=ROOT, capture_output=True, text=True
+        ).stdout.split()
+
+    assert sorted(re.findall(r"^\.TP\n\.B ([a-z]+)$", (ROOT / "docs/conrecon.1").read_text(), re.M)) == complete("")
+    assert complete("batch", "--sha") == ["--shard"]

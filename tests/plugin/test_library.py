@@ -11,10 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from conrecon.binding import BUILD
 from tests.scans import ROOT, Output, ct_scan, mri_scan
 from tests.sites import acquired_part
 from tests.wire import stream, with_slice_flags
-from training.binding import BUILD
 
 pytestmark = pytest.mark.in_process
 OK, USAGE, FILE, SCAN, MEMORY, CANCELLED = range(6)

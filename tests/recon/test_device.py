@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from conrecon.binding import BUILD
 from tests.scans import ROOT, Output, ct_scan, mri_scan, rms
-from training.binding import BUILD
 
 SMALL = {"matrix": (40, 28), "pixel": (3.5, 4.5)}
 

@@ -5,9 +5,9 @@ import onnx
 import onnxruntime
 import pytest
 
+from conrecon.binding import run_network
 from tests.networks import save_network
 from tests.scans import ROOT, rms
-from training.binding import run_network
 
 pytestmark = pytest.mark.in_process
 RNG = np.random.default_rng(0)

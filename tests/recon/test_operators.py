@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from conrecon import binding
 from tests.kinds import KINDS
-from training import binding
 
 
 @pytest.mark.in_process

@@ -5,8 +5,9 @@ import onnx
 import pytest
 import torch
 
+from conrecon import binding
 from tests.scans import ROOT, ct_scan, mri_scan, rms
-from training import binding, gan, image_scans, losses, model_files, mri_twin
+from training import gan, image_scans, losses, model_files, mri_twin
 from training.ct_twin import CtProblem, Geometry, Projector
 from training.networks import Backbone, ControlNet
 from training.recipes import CHANNELS, RECIPES, WIDTHS

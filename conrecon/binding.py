@@ -1,4 +1,4 @@
-"""The C operators and network engine as NumPy functions. Needs scripts/build; plugin/binding.c is the other side."""
+"""The C operators and network engine as NumPy functions, for training and the studies. Not a stable interface."""
 
 import ctypes
 import os
@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
-BUILD = Path(os.environ.get("CONRECON_BUILD", Path(__file__).parent.parent / "build"))
+_HERE, _MODULE = Path(__file__).parent, "conrecon-binding.so"
+# Where the library and the models are: in the installed package, or else in a checkout's build.
+BUILD = _HERE if (_HERE / _MODULE).exists() else Path(os.environ.get("CONRECON_BUILD", _HERE.parent / "build"))
 _ERROR_SIZE = 641
 _Output = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int), ctypes.POINTER(ctypes.c_float))
 
 
 @cache
-def _library() -> ctypes.CDLL:
-    return ctypes.CDLL(str(BUILD / "conrecon-binding.so"))
+def library() -> ctypes.CDLL:
+    return ctypes.CDLL(str(BUILD / _MODULE))
 
 
 def _floats(values: Any) -> np.ndarray:
@@ -25,7 +27,7 @@ def _floats(values: Any) -> np.ndarray:
 
 def _call(name: str, *arguments: Any, returns: Any = ctypes.c_bool) -> Any:
     """A false or null result raises the library's message. Functions that have none ignore the last argument."""
-    function, error = getattr(_library(), f"binding_{name}"), ctypes.create_string_buffer(b"out of memory", _ERROR_SIZE)
+    function, error = getattr(library(), f"binding_{name}"), ctypes.create_string_buffer(b"out of memory", _ERROR_SIZE)
     function.restype = returns
     result = function(
         *(a.ctypes.data_as(ctypes.c_void_p) if isinstance(a, np.ndarray) else a for a in arguments), error

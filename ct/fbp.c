@@ -91,7 +91,7 @@ typedef struct {
 /* A filter takes two views at once. */
 static void tabulate_views(const Fbp *self, int first, int views) {
     size_t cells = self->geometry->cells, depth = self->depth, size = gather_table_size(self->geometry) * depth;
-    float *values = self->work + omp_get_thread_num() * 4 * size, *filtered = values + 2 * size;
+    float *values = self->work + 4 * size * omp_get_thread_num(), *filtered = values + 2 * size;
     for (int slice = 0; slice < self->count; slice++) {
         for (int k = 0; k < views; k++)
             fbp_weigh(self->geometry, &self->coverage, self->tilts, first + k, self->angles[first + k],

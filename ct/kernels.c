@@ -125,13 +125,14 @@ ALWAYS_INLINE void add_views_to_row(const GatherView *views, int count, Floats i
 #pragma GCC unroll 8
         for (int p = 0; p < POINTS_AT_ONCE; p++)
             held[p] = sums[first + p];
-        for (int v = 0; v < count; v++)
+        for (int v = 0; v < count; v++) {
 #pragma GCC unroll 8
             for (int p = 0; p < POINTS_AT_ONCE; p++) {
                 const Stack *cell = (const Stack *)(views[v].offsets + places[v].indices[first + p]);
                 held[p] += (beam == BEAM_PARALLEL ? 1 : weights[v].values[first + p]) *
                            (cell[0] + cell[1] * positions[v].values[first + p]);
             }
+        }
 #pragma GCC unroll 8
         for (int p = 0; p < POINTS_AT_ONCE; p++)
             sums[first + p] = held[p];
@@ -176,13 +177,14 @@ static void sum_stack_lines(const CrossedLine *lines, int line_count, int length
         __asm__("" : : "r"(places), "r"(before), "r"(after) : "memory");
         for (int first = 0; first < MIN(CT_BLOCK, ray_count - start); first += POINTS_AT_ONCE) {
             Stack held[POINTS_AT_ONCE] = {0};
-            for (int k = 0; k < line_count; k++)
+            for (int k = 0; k < line_count; k++) {
 #pragma GCC unroll 8
                 for (int p = 0; p < POINTS_AT_ONCE; p++) {
                     const Stack *entry = (const Stack *)(lines[k].table + places[k].indices[first + p]);
                     held[p] += entry[0] * before[k].values[first + p];
                     held[p] += entry[1] * after[k].values[first + p];
                 }
+            }
 #pragma GCC unroll 8
             for (int p = 0; p < POINTS_AT_ONCE; p++)
                 ((Stack *)sums)[start + first + p] = held[p];

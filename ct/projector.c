@@ -72,7 +72,7 @@ static Span cells_through(const Projector *self, const View *view, const Crossed
         pixels = own.end ? (Span){MIN(pixels.first, own.first), MAX(pixels.end, own.end)} : pixels;
     }
     for (int corner = 0; corner < 4; corner++) {
-        int edge = edge_beyond(view, cells, &crossed[corner / 2 * (count - 1)],
+        int edge = edge_beyond(view, cells, &crossed[corner < 2 ? 0 : count - 1],
                                (float)(corner % 2 ? pixels.end : pixels.first));
         edges = (Span){MIN(edges.first, edge), MAX(edges.end, edge)};
     }

@@ -142,7 +142,7 @@ class Sorter {
             for (unsigned axis = 0; axis < 3; axis++)
                 image.position[axis] = number(image.has_position ? *own : data, DCM_ImagePositionPatient, axis);
             for (const DcmTagKey &tag : {DCM_RescaleSlope, DCM_RescaleIntercept, DCM_ImageOrientationPatient})
-                scales.insert(tag.toString().c_str() + (own ? value(*own, tag, true) : ""));
+                scales.insert(tag.toString() + (own ? value(*own, tag, true) : ""));
             file.frames.push_back(image);
         }
         if (scales.size() > 3)

@@ -55,7 +55,7 @@ std::string utf8(DcmDataset &data, const DcmTagKey &tag) {
     OFString converted;
     return converter.selectCharacterSet(data).good() &&
                    converter.convertString(value.data(), value.size(), converted, "\\^=").good()
-               ? converted.c_str()
+               ? converted
                : value;
 }
 

@@ -78,8 +78,8 @@ static bool plan_arithmetic(DeviceEngine *self, const Node *node, DeviceValue fi
 
 /* It joins the step before, where nothing else reads that step's result. */
 static bool plan_relu(DeviceEngine *self, const Node *node, DeviceValue source, Arena *arena) {
-    DeviceStep *last = self->step_count ? &self->steps[self->step_count - 1] : NULL;
-    if (last && last->combine.out == source.data && self->graph->tensors[node->inputs[0]].uses == 1) {
+    DeviceStep *last = self->steps + self->step_count - (self->step_count > 0);
+    if (self->step_count && last->combine.out == source.data && self->graph->tensors[node->inputs[0]].uses == 1) {
         last->combine.relu = true;
         self->values[node->output] = source;
     } else {

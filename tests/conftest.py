@@ -1,4 +1,6 @@
+import fcntl
 import itertools
+import pickle
 
 import pytest
 
@@ -52,8 +54,18 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def sites(tmp_path_factory):
-    return {modality: Site(tmp_path_factory.mktemp(modality), modality) for modality in ("ct", "mri")}
+def sites(tmp_path_factory, worker_id):
+    """Made once, and shared between pytest's processes, which start on different ones."""
+    root, found = tmp_path_factory.getbasetemp(), {}
+    for modality in ("ct", "mri")[:: 1 if worker_id == "gw0" else -1]:
+        (folder := (root if worker_id == "master" else root.parent) / f"site-{modality}").mkdir(exist_ok=True)
+        with (folder / "site.pickle").open("ab+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if not file.seek(0, 2):
+                pickle.dump(Site(folder, modality), file)
+            file.seek(0)
+            found[modality] = pickle.load(file)
+    return found
 
 
 @pytest.fixture(params=["ct", "mri"])

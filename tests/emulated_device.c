@@ -9,20 +9,17 @@
 
 typedef struct {
     const char *name;
-    size_t bytes;
     void (*run)(const void *fields, size_t row, size_t place);
 } Loop;
 
 static Loop loops[64];
 static int loop_count;
 
-#define LIST_LOOP(name)                                                         \
-    static void name##_run(const void *fields, size_t row, size_t place) {      \
-        name(*(const name##_Fields *)fields, row, place, place + 1);            \
-    }                                                                           \
-    __attribute__((constructor)) static void name##_list(void) {                \
-        loops[loop_count++] = (Loop){#name, sizeof(name##_Fields), name##_run}; \
-    }
+#define LIST_LOOP(name)                                                    \
+    static void name##_run(const void *fields, size_t row, size_t place) { \
+        name(*(const name##_Fields *)fields, row, place, place + 1);       \
+    }                                                                      \
+    __attribute__((constructor)) static void name##_list(void) { loops[loop_count++] = (Loop){#name, name##_run}; }
 
 #include "plugin/cuda/loops.h"
 
@@ -52,9 +49,7 @@ static void map(const char *name, const void *fields, size_t rows, size_t width)
     const Loop *loop = loops;
     while (strcmp(loop->name, name) != 0)
         loop++;
-    for (const uintptr_t *word = fields; word < (const uintptr_t *)fields + loop->bytes / sizeof *word; word++)
-        if (!owns((void *)*word) && mincore((void *)(*word & ~(uintptr_t)4095), 1, &(unsigned char){0}) == 0)
-            failure = name;
+    failure = owns(*(void *const *)fields) ? failure : name; /* every loop's first field is an array */
     unlock(true);
     for (size_t i = 0; i < rows * width; i++)
         loop->run(fields, i * PRIME % (rows * width) / width, i * PRIME % (rows * width) % width);

@@ -1,6 +1,7 @@
 """A site with a calibration, on small scans of random discs."""
 
 import json
+import uuid
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def succeed(*arguments, **options):
 
 class Site:
     def __init__(self, folder, modality):
-        self.folder, self.modality, self.path, self.runs = folder, modality, folder / "calibration.json", 0
+        self.folder, self.modality, self.path = folder, modality, folder / "calibration.json"
         self.scans = [subject(modality, seed).write(folder / f"{seed}.h5") for seed in range(SUBJECTS)]
         self.summary = succeed(
             "calibrate", *self.scans, "-o", self.path, *SCHEDULE, "--task", "mean:40,38,5", "--task", "below:-800"
@@ -38,8 +39,7 @@ class Site:
         )
 
     def call(self, command, scan, *options, calibration=None, **process_options):
-        self.runs += 1
-        out = self.folder / f"out-{self.runs}"
+        out = self.folder / f"out-{uuid.uuid4().hex}"
         arguments = (scan.write(out.with_suffix(".h5")), "--calibration", calibration or self.path, "-o", out, *options)
         text = succeed(command, *arguments, **process_options)
         output = Output(out)

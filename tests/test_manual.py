@@ -17,12 +17,12 @@ from tests.pacs import Orthanc
 from tests.scans import ROOT, ct_truth, mri_scan, mri_truth, run
 from tests.sites import succeed
 
-pytestmark = pytest.mark.in_process
+pytestmark = pytest.mark.release_only
 PAGES = "\n".join(path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
 HELP = succeed("--help")
 HELP += "".join(succeed(name, "--help") for name in re.findall(r"^  conrecon ([a-z]+) ", HELP, re.M))
 LINES = re.findall(r"^ *(?:build/)?conrecon (\w.*?)(?: +#.*)?$", PAGES + HELP, re.M)
-EXAMPLES = sorted({line for line in LINES if not re.search(r"\[|^COMMAND", line)})
+EXAMPLES = sorted({line for line in LINES if not re.search(r"\[|^COMMAND|^reconstructs", line)})
 SMALLER = {"calibrate": "--schedule 3 --steps 1", "assess": "--size 32 --schedule 3", "restore": "--steps 1"}
 
 

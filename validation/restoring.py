@@ -133,7 +133,7 @@ def peers(_: Path) -> None:
             ((0.3, 1), (0.3, 7), (1, 1), (1, 7)),
         ),
         "DDRM": (lambda n, s: sampling.DDRM(denoise, np.geomspace(s, 0.005, n)), (1, 5)),
-        "DPS": (lambda n, s: sampling.DPS(denoise, num_steps=n, weight=s, dtype=torch.float32), (0.3, 1, 3)),
+        "DPS": (lambda n, s: sampling.DPS(denoise, num_steps=n, weight=s, dtype=torch.float32), (3, 10, 20, 40)),
     }
 
     def measure(physics: Any, truth: np.ndarray) -> torch.Tensor:

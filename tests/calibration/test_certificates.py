@@ -245,6 +245,7 @@ def test_calibrate_checks_every_scan_first(tmp_path):
     assert not list(tmp_path.glob("out*"))
 
 
+@pytest.mark.release_only
 def test_a_killed_calibration_resumes_to_the_same_file(sites, tmp_path):
     site, path = sites["ct"], tmp_path / "again.json"
     arguments = [

@@ -12,7 +12,7 @@ from tests.scans import mri_truth
 from tests.sites import acquired_part, succeed
 
 
-@pytest.mark.in_process
+@pytest.mark.release_only
 @pytest.mark.parametrize("formula", ["lpips", "dists"])
 def test_the_distance_is_the_papers_formula_on_onnx_runtimes_features(tmp_path, formula):
     weights = export_narrow_vgg("narrow", formula, path := tmp_path / "network.onnx")

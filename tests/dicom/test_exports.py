@@ -92,6 +92,7 @@ def test_real_exports(copy, shared):
     assert heights(out) == sorted(heights(out))
 
 
+@pytest.mark.release_only
 def test_assess(tmp_path):
     for patient in range(11):
         values = ct_truth((48, 48), discs=((1, 0, 0, 40), (0.5, patient, -12, 5 + patient / 2)))

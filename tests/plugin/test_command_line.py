@@ -30,12 +30,12 @@ def test_a_seed_repeats_exactly_at_any_thread_count(recon, make):
 @pytest.mark.parametrize("path", ["avx2", "avx512", "avx512-bf16"])
 @pytest.mark.reported("mikgroup/sigpy#73")
 def test_each_vector_path_matches_the_plain_one(recon, make, path):
+    if recon(mri_scan(1), env=os.environ | {"CONRECON_CPU": path}).report["cpu_path"] != path:
+        pytest.skip(f"this processor lacks {path}")
     plain, fast = (
         recon(KINDS[make](), "--method", "cosign", "--samples", 0, env=os.environ | {"CONRECON_CPU": name})
         for name in ("plain", path)
     )
-    if fast.report["cpu_path"] != path:
-        pytest.skip(f"this processor lacks {path}")
     assert rms(fast[1] - plain[1]) < 5e-4 * rms(plain[1])
     assert rms(fast[2] - plain[2]) < 5e-3 * rms(plain[2])
 
@@ -79,7 +79,13 @@ def test_output_is_replaced_only_on_request_and_the_input_is_untouched(tmp_path)
     assert "--overwrite" in second.stderr
     assert list(Output(out).files) == [1, 2]
     assert run("recon", scan, "-o", out, "--method", "direct", "--overwrite").returncode == 0
-    assert sorted(path.name for path in out.iterdir()) == ["notes.txt", "preview.png", "report.json", "series-1"]
+    assert sorted(path.name for path in out.iterdir()) == [
+        "notes.txt",
+        "preview.png",
+        "report.html",
+        "report.json",
+        "series-1",
+    ]
     assert scan.read_bytes() == before
 
 

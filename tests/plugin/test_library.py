@@ -16,7 +16,7 @@ from tests.scans import ROOT, Output, ct_scan, mri_scan
 from tests.sites import acquired_part
 from tests.wire import stream, with_slice_flags
 
-pytestmark = pytest.mark.in_process
+pytestmark = pytest.mark.release_only
 OK, USAGE, FILE, SCAN, MEMORY, CANCELLED = range(6)
 
 

@@ -61,7 +61,7 @@ def test_the_controls_work_and_the_headers_text_stays_text(recon):
 def test_it_shows_the_rounds_and_the_certificate(sites):
     found = browse(sites["mri"].acquire(sites["mri"].patient))
     assert found["plot"]
-    assert re.search("PSNR >= .*at least 95% of patients", found["text"], re.S)
+    assert re.search("PSNR >= .*at most 5 get", found["text"], re.S)
 
 
 def test_nifti_and_ismrmrd_hold_the_dicom_images(recon):

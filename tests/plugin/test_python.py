@@ -8,7 +8,7 @@ import conrecon
 from tests.exports import write_series
 from tests.scans import ct_scan, mri_scan
 
-pytestmark = pytest.mark.in_process
+pytestmark = pytest.mark.release_only
 
 
 def test_rows_of_a_file_give_recons_pixels(recon):

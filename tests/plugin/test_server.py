@@ -220,7 +220,7 @@ def test_gadgetrons_client_gets_a_close_for_its_noise_query_and_an_answer_to_oth
     assert not server.exchange(stream(Raw(noise.xml, noise.rows[:40]))).error
     chain = text(2, "<configuration><version>2</version><stream/></configuration>")
     assert server.exchange(chain + text(3, "Dummy XML header") + CLOSE).ids == [5, 4]
-    assert server.log().count("scan=") == 2
+    assert wait_for(lambda: server.log().count("scan=") == 2)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_a_scan_that_is_cut_off_can_be_reconstructed_later(serve, recon, tmp_pat
     with Client(server.port) as client:
         client.send(opening(scan) + readouts(first.rows) + readouts(scan.rows[-1:])[:500])
     wait_for(lambda: "status=cut-off" in server.log())
-    assert "raw=kept" in server.log()
+    assert wait_for(lambda: "raw=kept" in server.log())
     later = recon(next((tmp_path / "out/unfinished").glob("*.mrd")))
     assert (later[2] == recon(first)[2]).all()
     assert "cut off" in later.report["warnings"][0]

@@ -55,6 +55,7 @@ def test_it_gives_the_cpus_images(emulated, recon, tmp_path, beam, method):
     assert there.report["residual"] == pytest.approx(here.report["residual"], rel=0.02)
 
 
+@pytest.mark.release_only
 def test_rounds_go_on_from_the_devices_image(emulated, sites, tmp_path):
     site = sites["mri"]
     process = emulated("acquire", site.patient, "--calibration", site.path, "--target", site.target)

@@ -9,7 +9,7 @@ from conrecon.binding import run_network
 from tests.networks import save_network
 from tests.scans import ROOT, rms
 
-pytestmark = pytest.mark.in_process
+pytestmark = pytest.mark.release_only
 RNG = np.random.default_rng(0)
 
 

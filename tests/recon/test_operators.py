@@ -7,7 +7,7 @@ from conrecon import binding
 from tests.kinds import KINDS
 
 
-@pytest.mark.in_process
+@pytest.mark.release_only
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_adjoint_is_true_and_a_solve_lowers_the_residual(tmp_path, kind):
     problem, rng = binding.Problem(binding.Scan(KINDS[kind]().write(tmp_path / "scan.h5"))), np.random.default_rng(0)

@@ -33,6 +33,7 @@ def test_rays_with_no_photons(recon):
 
 
 @pytest.mark.parametrize("method", ["cm", "ddfire", "gan"])
+@pytest.mark.release_only
 def test_a_calibration_carries_its_method(sites, tmp_path, method):
     site, path = sites["mri"], tmp_path / "other.json"
     options = ("--method", method, "--schedule", 3, "--samples", 2, "--steps", 1 if method == "gan" else 2)

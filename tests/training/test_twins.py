@@ -13,7 +13,7 @@ from training.networks import Backbone, ControlNet
 from training.recipes import CHANNELS, RECIPES, WIDTHS
 from training.sampler import Sampler
 
-pytestmark = pytest.mark.in_process
+pytestmark = pytest.mark.release_only
 SIZE, RNG = 64, np.random.default_rng(0)
 
 

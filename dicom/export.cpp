@@ -124,6 +124,9 @@ class Sorter {
         series.description = keep(dicom::text(dicom::utf8(data, DCM_SeriesDescription).c_str(), 64));
         series.modality = modality == "CT" ? MODALITY_CT : modality == "MR" ? MODALITY_MRI : MODALITY_UNKNOWN;
         series.is_localiser = localiser;
+        series.lacks_lengths = !(number(data, DCM_PixelSpacing, 0) > 0);
+        if (modality.rfind("RT", 0) == 0 || modality == "SEG")
+            series.flaw = "it is a dose or a segmentation, not an image";
         series.columns = static_cast<int>(whole(data, DCM_Columns));
         series.rows = static_cast<int>(whole(data, DCM_Rows));
         return groups[key].emplace_back(Group{series, whole(data, DCM_SeriesNumber), orientation, {}});

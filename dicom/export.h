@@ -15,7 +15,7 @@ typedef struct {
     const char *flaw; /* why it cannot be read, or NULL */
     Study study;
     Modality modality;
-    bool is_localiser;
+    bool is_localiser, lacks_lengths;
     int columns, rows, slices, file_count;
     const char **files;   /* in order along the normal */
     SourceImage *sources; /* [slices] */

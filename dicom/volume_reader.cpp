@@ -36,7 +36,7 @@ itk::ImageIOBase::Pointer open_format(const std::string &path) {
             throw std::runtime_error("images of more than three dimensions are not supported");
         return io;
     }
-    throw std::runtime_error("it is not a DICOM, NIfTI, MetaImage or PNG file");
+    throw std::runtime_error("it is not a DICOM, NIfTI, MetaImage or PNG image");
 }
 
 Modality modality_of(const itk::ImageIOBase &io) {

@@ -87,7 +87,7 @@ static void work(Queue *queue, Worker *worker, int end) {
         if (!count)
             return;
         Problem *ready[CT_STACK] = {0};
-        if (count > 1)
+        if (count > 1 && !queue->round)
             scan_direct_problems(session->result.scan, first, count, settings->direct, ready);
         for (int slice = first; slice < first + count; slice++)
             run_job(queue, (SliceJob){&session->result, queue->round, slice, &session->slices[slice], worker->sampler,

@@ -18,7 +18,10 @@ static bool read_files(const char *const *paths, int count, Arena *arena, Volume
     VolumeReader *read = (VolumeReader *)shipped_function(MODULE, "volume_read", error);
     if (!read)
         return FAIL_IN(error, "cannot load the image reader");
-    if (!read(paths, count, arena, volume, error))
+    process_blame("conrecon: an image file is damaged: ITK cannot get through it\n");
+    bool whole = read(paths, count, arena, volume, error);
+    process_blame(NULL);
+    if (!whole)
         return false;
     if (MIN(volume->columns, volume->rows) < 8 || MAX(volume->columns, volume->rows) > MAX_MATRIX ||
         volume->slices > UINT16_MAX)
@@ -33,6 +36,7 @@ bool images_read_series(const ExportSeries *series, Arena *arena, Volume *volume
         return FAIL(error, "series %s: %s", series->label, series->flaw);
     if (!read_files(series->files, series->file_count, arena, volume, error))
         return false;
+    volume->lacks_lengths = series->lacks_lengths;
     if (volume->slices != series->slices)
         return FAIL(error, "series %s has %d frames by its tags, but %d in its pixels", series->label, series->slices,
                     volume->slices);

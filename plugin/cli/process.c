@@ -19,7 +19,8 @@
 enum { READ_SECONDS = 10, READ_BYTES_A_SECOND = 1 << 20 };
 
 static atomic_int holding, interrupts, stop_event = -1;
-static _Thread_local volatile sig_atomic_t reading;
+static _Thread_local const char *volatile blamed;
+static const char DAMAGED_HDF5[] = "conrecon: the input file is damaged: HDF5 cannot get through it\n";
 
 static void say_and_exit(const char *message) {
     (void)!write(STDERR_FILENO, message, strlen(message));
@@ -37,9 +38,9 @@ static void on_interrupt(int signal) {
 }
 
 static void on_fault(int signal) {
-    say_and_exit(reading || signal == SIGVTALRM
-                     ? "conrecon: the input file is damaged: HDF5 cannot get through it\n"
-                     : "conrecon: internal error; please report it with the input that caused it\n");
+    say_and_exit(signal == SIGVTALRM ? DAMAGED_HDF5
+                 : blamed            ? blamed
+                                     : "conrecon: internal error; please report it with the input that caused it\n");
 }
 
 static void handle(const int *signals, int count, void (*handler)(int)) {
@@ -63,6 +64,8 @@ void process_start(void) {
     handle(FAULTS, COUNT(FAULTS), on_fault);
     handle(IGNORED, COUNT(IGNORED), SIG_IGN);
 }
+
+void process_blame(const char *message) { blamed = message; }
 
 void process_hold_interrupts(bool hold) { holding = hold; }
 
@@ -111,7 +114,7 @@ typedef struct {
 static void feed(void *context, bool is_last) {
     const Watchdog *watchdog = context;
     timer_settime(watchdog->timer, 0, &(struct itimerspec){.it_value.tv_sec = is_last ? 0 : watchdog->seconds}, NULL);
-    reading = !is_last;
+    blamed = is_last ? NULL : DAMAGED_HDF5;
 }
 
 Scan *process_read_scan(const char *path, InputOptions options, Error *error) {

@@ -7,6 +7,9 @@
 /* From here on, every signal that can be caught ends the program with status 1 and a message. */
 void process_start(void);
 
+/* What to say if this thread crashes in a library that trusts its input; NULL once it is out of it. */
+void process_blame(const char *message);
+
 /* For the last step of a command: from here on a first interrupt is ignored, so that it cannot leave output half
  * written. */
 void process_hold_interrupts(bool hold);

@@ -8,7 +8,7 @@
 #include "recon/files.h"
 #include "recon/vectors.h"
 
-enum { BLOCK_ROWS = 256, MAX_ROWS = 1 << 26 };
+enum { BLOCK_ROWS = 32, MAX_ROWS = 1 << 26, METADATA_CACHE_BYTES = 1 << 18 };
 
 typedef struct {
     ISMRMRD_AcquisitionHeader head;
@@ -199,6 +199,11 @@ static bool read_file(const char *path, Intake *intake, Error *error) {
         return false;
     OWNED access = H5Pcreate(H5P_FILE_ACCESS);
     H5Pset_file_locking(access, false, true);
+    /* Each row's samples are an entry of this cache, and are read once. A small one stays in the processor's. */
+    H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+    H5Pget_mdc_config(access, &cache);
+    cache.initial_size = cache.min_size = cache.max_size = METADATA_CACHE_BYTES;
+    H5Pset_mdc_config(access, &cache);
     OWNED file = H5Fopen(path, H5F_ACC_RDONLY, access);
     if (file < 0)
         return FAIL(error, H5Fis_hdf5(path) > 0 ? "the HDF5 file is truncated or damaged" : "it is not an HDF5 file");

@@ -85,6 +85,11 @@ def test_frames_keep_their_places(copy, tmp_path):
     )
 
 
+def test_a_dose_is_refused_and_no_lengths_are_invented(copy, tmp_path):
+    assert "dose" in run("restore", example("rtdose_1frame.dcm"), "-o", tmp_path / "x", *COPY).stderr
+    assert "PixelSpacing" not in copy(example("image_dfl.dcm")).files[1][0]
+
+
 def test_real_exports(copy, shared):
     assert "(localiser)" in succeed("info", Path(example("DICOMDIR")).parent)
     out = copy(shared / "data/dicom_series")

@@ -10,7 +10,7 @@ import pytest
 
 from tests import wire
 from tests.scans import NOISE, Output, Raw, ct_scan, mri_scan, run
-from tests.wire import CLOSE, Client, opening, readouts, stream, text, with_parameters, with_slice_flags
+from tests.wire import CLOSE, Client, opening, readouts, stream, text, wait_for, with_parameters, with_slice_flags
 
 MIXING = np.eye(6) + 0.3j * np.roll(np.eye(6), 1, 0)
 SCANS = {

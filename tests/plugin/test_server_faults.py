@@ -33,7 +33,7 @@ def test_a_scan_that_is_cut_off_can_be_reconstructed_later(serve, recon, tmp_pat
     with Client(server.port) as client:
         client.send(opening(scan) + readouts(first.rows) + readouts(scan.rows[-1:])[:500])
     wait_for(lambda: "status=cut-off" in server.log())
-    assert wait_for(lambda: "raw=kept" in server.log())
+    assert "raw=kept" in server.log()
     later = recon(next((tmp_path / "out/unfinished").glob("*.mrd")))
     assert (later[2] == recon(first)[2]).all()
     assert "cut off" in later.report["warnings"][0]
@@ -123,7 +123,7 @@ def test_the_log_has_a_line_a_scan_and_no_patient(serve, tmp_path):
     ):
         assert server.exchange(stream(broken)).error
     assert server.exchange(stream(scan, calibration="Vlastimila\nscan=forged")).error
-    lines = server.log().splitlines()
+    lines = wait_for(lambda: server.log().count("\n") >= 5 and server.log().splitlines())
     assert len(lines) == 5
     assert f"scan={name} status=done modality=mri matrix=64x64 slices=1 readouts=64 method=direct" in lines[0]
     assert all(key in lines[0] for key in ("first_image_s=", "receive_s=", "finish_s="))

@@ -5,7 +5,7 @@
 #include "recon/denoiser.h"
 #include "recon/vectors.h"
 
-/* Chosen on `pool`. The model takes out less noise than it is told of, so less is put in (Garber and Tirer 2025). */
+/* Chosen on `pool`. The model takes out less noise than it is told of, so less is put in. */
 static const float FIRST_LEVEL = 0.5F, LAST_LEVEL = 0.05F, INJECTED_SHARE = 0.1F, SPREAD_SHARE = 0.4F;
 enum { SOLVER_ITERATIONS = 6 };
 

@@ -1,16 +1,16 @@
 """What becomes of small lesions in `test` images, what appears that was not there, and flicker.
 
-    python -m validation.hallucination
+    python -m validation.hallucination [lesions] [pictures]
 
-It also draws each modality's worst lost lesion and worst false one into docs/failures.png.
+`pictures` draws docs/failures.png from the images of scripts/demo, which must have run.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import h5py
 import numpy as np
+import SimpleITK
 from PIL import Image
 from scipy import ndimage
 
@@ -21,6 +21,7 @@ ROUNDS = {
     "mri": [Protocol("mri", accel=accel, slices=None) for accel in (8, 4, 2)],
 }
 METHODS = {"direct": (), "tv": (), "cosign": (), "ddfire": ("--samples", 2), "cm": ("--samples", 2), "gan": ()}
+DEMO = {"ct": ROOT / "out/demo/cranium/head.mhd", "mri": Path("/usr/share/mricron/templates/ch2.nii.gz")}
 SUBJECTS, LESIONS, RADIUS, CROP = 4, 10, 2.5, 24
 DISC = np.clip(RADIUS + 0.5 - np.hypot(*np.mgrid[-4:5, -4:5]), 0, 1)
 
@@ -70,55 +71,78 @@ def crops(case: Case, truth: np.ndarray, volumes: list[np.ndarray], index: int, 
     )
 
 
-def rows(modality: str, cases: list[Case], worst: dict[str, tuple[float, np.ndarray]]) -> Iterator[list[str]]:
-    for protocol, method in ((p, m) for p in ROUNDS[modality] for m in METHODS if (modality, m) != ("ct", "gan")):
-        kept, marked, false, flicker = [], [], [], []
-        for case in cases:
-            volumes = recon(protocol.scan(case.path), "--method", method, *METHODS[method])[0]
-            image = volumes[method != "direct"]
-            gain = np.vdot(image[1], case.clean) / np.vdot(image[1], image[1]) if modality == "mri" else 1
-            volumes, image = [gain * volume for volume in volumes], gain * image
-            shares = matched(image[0] - image[1])[case.places] / case.contrast
-            added = (
-                matched(image[1] - case.clean) * case.tissue * (matched(image[1]) > case.contrast / 2) / case.contrast
-            )
-            added *= matched(case.clean) < case.contrast / 4
-            kept += list(shares)
-            false.append(ndimage.label(added > 0.5)[1])
-            flicker.append(np.sqrt(np.mean((image[1] - image[2])[case.tissue] ** 2) / 2) / case.contrast)
-            if len(volumes) > 2:
-                spread = ndimage.uniform_filter(volumes[2][0], 5)
-                marked += list(spread[case.places][shares < 0.5] > np.percentile(spread[case.tissue], 90))
-            if method == "cosign" and protocol is ROUNDS[modality][0]:
-                lost = tuple(int(axis[shares.argmin()]) for axis in case.places)
-                gained = tuple(map(int, np.unravel_index(added.argmax(), added.shape)))
-                found = {
-                    "lost": (-shares.min(), crops(case, case.clean + case.lesions, volumes, 0, lost)),
-                    "false": (added.max(), crops(case, case.clean, volumes, 1, gained)),
-                }
-                worst |= {kind: new for kind, new in found.items() if kind not in worst or new[0] > worst[kind][0]}
-        cells = [
-            f"{np.mean(kept):.0%}",
-            f"{np.mean(np.less(kept, 0.5)):.0%}",
-            f"{sum(marked)} of {len(marked)}" if marked else "",
-        ]
-        yield [str(replace(protocol, photons=0)), method, *cells, f"{np.mean(false):.1f}", f"{np.mean(flicker):.0%}"]
+def reconstruct(case: Case, protocol: Protocol, method: str) -> list[np.ndarray]:
+    """Its series on the truth's scale; `direct` gives its own twice."""
+    volumes = recon(protocol.scan(case.path), "--method", method, *METHODS[method])[0] * (1 + (method == "direct"))
+    image = volumes[1][1]
+    return [
+        volume * (np.vdot(image, case.clean) / np.vdot(image, image) if protocol.modality == "mri" else 1)
+        for volume in volumes
+    ]
+
+
+def kept_shares(case: Case, images: np.ndarray) -> np.ndarray:
+    return matched(images[0] - images[1])[case.places] / case.contrast
+
+
+def false_shares(case: Case, images: np.ndarray) -> np.ndarray:
+    seen = case.tissue * (matched(images[1]) > case.contrast / 2) * (matched(case.clean) < case.contrast / 4)
+    return matched(images[1] - case.clean) * seen / case.contrast
+
+
+def row(cases: list[Case], protocol: Protocol, method: str) -> list[str]:
+    kept, marked, false, flicker = [], [], [], []
+    for case in cases:
+        _, images, *spreads = reconstruct(case, protocol, method)
+        kept += list(shares := kept_shares(case, images))
+        false.append(ndimage.label(false_shares(case, images) > 0.5)[1])
+        flicker.append(np.sqrt(np.mean((images[1] - images[2])[case.tissue] ** 2) / 2) / case.contrast)
+        for spread in (ndimage.uniform_filter(volume[0], 5) for volume in spreads):
+            marked += list(spread[case.places][shares < 0.5] > np.percentile(spread[case.tissue], 90))
+    cells = [
+        f"{np.mean(kept):.0%}",
+        f"{np.mean(np.less(kept, 0.5)):.0%}",
+        f"{sum(marked)} of {len(marked)}" if marked else "",
+    ]
+    return [str(replace(protocol, photons=0)), method, *cells, f"{np.mean(false):.1f}", f"{np.mean(flicker):.0%}"]
 
 
 def lesions(folder: Path) -> None:
-    pictures = []
-    for modality in ROUNDS:
-        worst: dict[str, tuple[float, np.ndarray]] = {}
+    for modality, rounds in ROUNDS.items():
         cases = [make_case(modality, subject, folder) for subject in subjects(modality, "test")[:SUBJECTS]]
-        print_table(
-            ["", "", "contrast kept", "missed", "misses marked", "false, a slice", "flicker"],
-            rows(modality, cases, worst),
+        rows = (row(cases, p, method) for p in rounds for method in METHODS if (modality, method) != ("ct", "gan"))
+        print_table(["", "", "contrast kept", "missed", "misses marked", "false, a slice", "flicker"], rows)
+
+
+def demo_subject(modality: str, folder: Path) -> Path:
+    volume = SimpleITK.ReadImage(DEMO[modality])
+    image = SimpleITK.GetArrayFromImage(volume)[volume.GetDepth() * 2 // 5, ::-1]
+    with h5py.File(path := folder / f"demo-{modality}.h5", "w") as file:
+        file["image"] = np.pad(image, [((256 - n) // 2, (257 - n) // 2) for n in image.shape])[None].clip(-1000)
+        file["image"].attrs["pixel_mm"] = volume.GetSpacing()[0]
+    return path
+
+
+def pictures(folder: Path) -> None:
+    strips, rows = [], []
+    for modality, (protocol, *_) in ROUNDS.items():
+        case = make_case(modality, subject := demo_subject(modality, folder), folder)
+        volumes, usual = reconstruct(case, protocol, "cosign"), Protocol(modality)
+        lost = tuple(int(axis[kept_shares(case, volumes[1]).argmin()]) for axis in case.places)
+        error = matched(volumes[1][1] - case.clean) * case.tissue
+        gained = tuple(map(int, np.unravel_index(error.argmax(), error.shape)))
+        strips.append(
+            np.vstack(
+                [crops(case, case.clean + case.lesions, volumes, 0, lost), crops(case, case.clean, volumes, 1, gained)]
+            )
         )
-        pictures.append(np.vstack([picture for _, picture in worst.values()]))
-    Image.fromarray((255 * np.hstack(pictures).clip(0, 1)).astype(np.uint8).repeat(2, 0).repeat(2, 1)).save(
+        images = (recon(usual.scan(subject), "--method", method)[0][1] for method in ("tv", "cosign"))
+        rows.append([str(usual), *(f"{usual.quality(subject, image)['psnr']:.2f}" for image in images)])
+    Image.fromarray((255 * np.hstack(strips).clip(0, 1)).astype(np.uint8).repeat(2, 0).repeat(2, 1)).save(
         ROOT / "docs/failures.png"
     )
+    print_table(["PSNR of the demo's head and brain", "tv", "cosign"], rows)
 
 
 if __name__ == "__main__":
-    run_studies(lesions)
+    run_studies(lesions, pictures)

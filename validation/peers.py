@@ -1,6 +1,6 @@
 """Speed beside the peers, in one run; the best of several times. Needs idle cores and Debian's `bart`.
 
-    python -m validation.peers [ct] [others] [mri] [network] [reading] [interfaces]
+    python -m validation.peers [ct] [others] [mri] [network] [reading] [limits] [interfaces]
 
 `others` needs: pip install algotom itk-rtk. ASTRA's CPU code has one thread, so each core gets a share of the slices.
 """
@@ -18,10 +18,14 @@ import astra
 import h5py
 import numpy as np
 import onnxruntime
+import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from conrecon import binding
 from tests.scans import Raw
 from tests.wire import Server, stream
+from training.networks import Backbone, ControlNet
+from training.recipes import WIDTHS
 
 from .common import (
     MODELS,
@@ -41,6 +45,9 @@ from .common import (
 
 HEADER = ["work: peer", "peer", "conrecon", "ratio"]
 CT_SIZES = ((512, 720, 8), (301, 257, 5), (512, 720, 1))
+
+
+LARGE = partial(phantom, "--modality", "mri", "--coils", 32, "--slices", 24)
 
 
 class Sinograms:
@@ -193,7 +200,7 @@ def network(_: Path) -> None:
 
 
 def reading(_: Path) -> None:
-    path, library = phantom("--modality", "mri", "--coils", 32, "--slices", 24), ctypes.CDLL("libismrmrd.so")
+    path, library = LARGE(), ctypes.CDLL("libismrmrd.so")
 
     def theirs() -> None:
         dataset, row = ctypes.create_string_buffer(256), ctypes.create_string_buffer(1024)
@@ -206,6 +213,29 @@ def reading(_: Path) -> None:
 
     name = f"reading {path.stat().st_size / 1e6:.0f} MB: libismrmrd"
     print_table(HEADER, [compare(name, best_time(theirs, 2), best_time(lambda: binding.Scan(path), 3))])
+
+
+def limits(_: Path) -> None:
+    """A kernel's own operations, beside those of a large matrix product; and reading, beside a copy to new memory."""
+    matrix, block = np.ones((2000, 2000), np.float32), np.ones(400_000_000, np.uint8)
+    peak, copying = 2 * len(matrix) ** 3 / best_time(lambda: matrix @ matrix, 3), block.size / best_time(block.copy, 3)
+    data, inputs, path = Sinograms(*CT_SIZES[0]), network_inputs(2, 256), MODELS / "mri-cosign.onnx"
+    updates, problem = 8 * 720 * np.pi * 256**2, binding.Problem(data.scan)
+    with FlopCounterMode(display=False) as counter:
+        ControlNet(Backbone(2, WIDTHS))(*map(torch.tensor, inputs))
+    short, long = (best_time(partial(binding.run_network, path, inputs, runs), 3) for runs in (2, 22))
+    sense = binding.Problem(binding.Scan(phantom("--modality", "mri", "--accel", 4)))
+    solve = partial(sense.solve, np.zeros(sense.shape), np.full(sense.shape[:2], 0.1), 20)
+    rates = {
+        "the network, counted as plain convolutions": 20 * counter.get_total_flops() / (long - short),
+        "back-projection: 3 a pixel and view": 3 * updates / best_time(data.fbp, 5),
+        "projection: 4": 4 * updates / best_time(partial(problem.project, np.ones((8, *problem.shape), np.float32)), 5),
+        "CG-SENSE: its FFTs, and 14 a coil's pixel": 21 * 8 * 256**2 * (2 * 5 * 8 + 14) / best_time(solve, 10),
+    }
+    rows = [[name, f"{rate / 1e9:.0f} GFLOP/s", f"{rate / peak:.0%}"] for name, rate in rates.items()]
+    read = LARGE().stat().st_size / best_time(lambda: binding.Scan(LARGE()), 3)
+    header = ["kernel", "rate", f"of {peak / 1e9:.0f} GFLOP/s, or {copying / 1e9:.1f} GB/s"]
+    print_table(header, [*rows, ["reading", f"{read / 1e9:.1f} GB/s", f"{read / copying:.0%}"]])
 
 
 def interfaces(folder: Path) -> None:
@@ -231,4 +261,4 @@ def interfaces(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_studies(ct, others, mri, network, reading, interfaces)
+    run_studies(ct, others, mri, network, reading, limits, interfaces)

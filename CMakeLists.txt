@@ -93,7 +93,7 @@ include(plugin/library/library.cmake)
 
 add_library(conrecon-volumes MODULE dicom/volume_reader.cpp)
 target_include_directories(conrecon-volumes SYSTEM PRIVATE ${ITK_INCLUDE_DIRS})
-target_link_libraries(conrecon-volumes PRIVATE conrecon_recon ${ITK_LIBRARIES})
+target_link_libraries(conrecon-volumes PRIVATE conrecon_recon ${ITK_LIBRARIES} gdcmCommon)
 # Debian's ITK headers know no compiler but GCC.
 target_compile_options(conrecon-volumes PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fgnuc-version=6.5 -U__clang__>)
 add_library(conrecon-binding MODULE plugin/binding.c $<TARGET_OBJECTS:conrecon_api>)

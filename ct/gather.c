@@ -46,8 +46,12 @@ static double distance_to_block(PointGrid grid, int coordinate, int start) {
 
 void gather_views(PointGrid grid, const GatherView *views, int view_count, int depth, float *out) {
     const CtKernels *kernels = SELECT_KERNELS(ct_kernels);
-    Gather gather = {grid.geometry->beam, grid.edges ? GATHER_ADJOINT : GATHER_WEIGHTED,
-                     (float)grid.geometry->cells + 1.5F, views, view_count};
+    Gather gather = {grid.geometry->beam,
+                     grid.edges ? GATHER_ADJOINT : GATHER_WEIGHTED,
+                     (float)grid.geometry->cells + 1.5F,
+                     views,
+                     view_count,
+                     grid.geometry};
     int width = grid_width(grid), height = grid_height(grid);
     double radius = ct_measured_radius(grid.geometry);
 #pragma omp parallel for collapse(2) schedule(dynamic)

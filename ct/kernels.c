@@ -108,7 +108,7 @@ typedef union {
 } Row;
 
 ALWAYS_INLINE void add_views_to_row(const GatherView *views, int count, Floats i, Floats j, float last_position,
-                                    Beam beam, Stack *sums) {
+                                    Beam beam, Span wanted, Stack *sums) {
     Row positions[VIEWS_AT_ONCE], weights[VIEWS_AT_ONCE], places[VIEWS_AT_ONCE];
     for (int v = 0; v < count; v++)
         for (int part = 0; part < CT_BLOCK / LANES; part++) {
@@ -120,7 +120,7 @@ ALWAYS_INLINE void add_views_to_row(const GatherView *views, int count, Floats i
                 weights[v].vectors[part] = weight;
         }
     __asm__("" : : "r"(positions), "r"(weights), "r"(places) : "memory"); /* or the compiler extracts lanes */
-    for (int first = 0; first < CT_BLOCK; first += POINTS_AT_ONCE) {
+    for (int first = wanted.first; first < wanted.end; first += POINTS_AT_ONCE) {
         Stack held[POINTS_AT_ONCE];
 #pragma GCC unroll 8
         for (int p = 0; p < POINTS_AT_ONCE; p++)
@@ -141,6 +141,11 @@ ALWAYS_INLINE void add_views_to_row(const GatherView *views, int count, Floats i
 
 static void gather_stack_block(const Gather *gather, int i, int j, int width, int height, float *out, size_t stride) {
     _Alignas(64) Stack sums[CT_BLOCK][CT_BLOCK] = {0};
+    Span wanted[CT_BLOCK];
+    for (int row = 0; row < height; row++) {
+        Span span = ct_measured_span(gather->geometry, 0, j + row);
+        wanted[row] = (Span){MAX(span.first - i, 0) / POINTS_AT_ONCE * POINTS_AT_ONCE, MIN(span.end - i, CT_BLOCK)};
+    }
     Floats columns;
     for (int lane = 0; lane < LANES; lane++)
         columns[lane] = (float)(i + lane);
@@ -148,13 +153,18 @@ static void gather_stack_block(const Gather *gather, int i, int j, int width, in
         const GatherView *views = gather->views + first;
         int count = MIN(VIEWS_AT_ONCE, gather->view_count - first);
         for (int row = 0; row < height; row++) {
+            if (wanted[row].first >= wanted[row].end)
+                continue;
             Floats line = simd_splat((float)(j + row));
             if (gather->beam == BEAM_PARALLEL)
-                add_views_to_row(views, count, columns, line, gather->last_position, BEAM_PARALLEL, sums[row]);
+                add_views_to_row(views, count, columns, line, gather->last_position, BEAM_PARALLEL, wanted[row],
+                                 sums[row]);
             else if (gather->beam == BEAM_FAN_FLAT)
-                add_views_to_row(views, count, columns, line, gather->last_position, BEAM_FAN_FLAT, sums[row]);
+                add_views_to_row(views, count, columns, line, gather->last_position, BEAM_FAN_FLAT, wanted[row],
+                                 sums[row]);
             else
-                add_views_to_row(views, count, columns, line, gather->last_position, BEAM_FAN_ARC, sums[row]);
+                add_views_to_row(views, count, columns, line, gather->last_position, BEAM_FAN_ARC, wanted[row],
+                                 sums[row]);
         }
     }
     for (size_t row = 0; row < (size_t)height; row++)

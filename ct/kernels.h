@@ -33,6 +33,7 @@ typedef struct {
     float last_position;
     const GatherView *views;
     int view_count;
+    const CtGeometry *geometry;
 } Gather;
 
 /* One image line, as seen from the rays of a view: ray e crosses it at shift + scale * rays[e]. */

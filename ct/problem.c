@@ -1,34 +1,21 @@
 #include "ct/problem.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "ct/axis.h"
-#include "ct/cone.h"
-#include "ct/kernels.h"
+#include "ct/build.h"
 #include "ct/projector.h"
-#include "recon/cpu.h"
 #include "recon/vectors.h"
 
-enum { MAX_GRID = 4096, CONE_RESIDUAL_VIEWS = 16, RESIDUAL_VIEWS = 91 };
 static const float GUESS_ERROR = 0.15F, ROW_POWER = 0.6F;
 static const float WATER = 0.5F; /* in the networks' units */
 static const double TV_WEIGHT =
     3.6; /* over the dense tissue's value: a Laplace prior, against data weighted by their noise */
 static const double TRAINED_DENSE[2] = {0.5, 3.2};
-static const double MOST_SHARPENING = 1.5, TOLERABLE_NOISE_HU = 25, FBP_NOISE_GAIN = 0.62;
 static const double CONE_ERROR = 2.5 * OPERATOR_ERROR; /* its voxels are boxes along the axis too */
 static const double EDGE_ERROR = 1;        /* over the voxels across: a coarse grid cannot hold sharp edges */
 static const double WRONG_GEOMETRY = 0.15; /* the residual of a full cone-beam scan */
 static const double WORTH_ENCLOSING = 1.5; /* in area, for the residual of a direct volume alone */
-
-typedef struct {
-    Problem problem;
-    CtGeometry image; /* the pixels, which are the middle of the operator's grid */
-    int planes;
-    double seen_radius; /* where less was seen than the operator holds; otherwise infinite */
-    float air;
-} CtProblem;
 
 static void to_pixels(const Problem *problem, const float *image, float *pixels) {
     const CtProblem *self = (const CtProblem *)problem;
@@ -134,38 +121,6 @@ static double water_value(double dense) {
     return familiar ? WATER : WATER * CLAMP(dense, TRAINED_DENSE[0], TRAINED_DENSE[1]) / dense;
 }
 
-/* Sharpening brings a full, clean scan about 3 dB closer to the object. It would also raise streaks, noise, and detail
- * too fine for the pixels, so each of those turns it down. */
-static double choose_sharpening(const Detector *detector, const float *sinogram, int distinct_views) {
-    const CtGeometry *geometry = &detector->geometry;
-    int views = detector->views.count;
-    if (distinct_views < MAX(geometry->columns, geometry->rows))
-        return 0;
-    double pitch = ct_pitch_at_axis(geometry),
-           coarseness = fmin(1, pitch * pitch / (geometry->pixel[0] * geometry->pixel[1])), variance = 0;
-    for (size_t view = 0; view < (size_t)views; view++)
-        variance +=
-            ct_noise_variance(detector->noise, sinogram[view * geometry->cells + (int)geometry->centre]) / views;
-    double noise_hu = 1000 * FBP_NOISE_GAIN * sqrt(variance / views) / (pitch * detector->mu);
-    return MOST_SHARPENING * coarseness / (1 + pow(noise_hu / TOLERABLE_NOISE_HU, 2));
-}
-
-typedef struct {
-    CtProblem *self;
-    const CtScan *scan;
-    CtOptions options;
-    Arena *scratch;
-    Detector detector;
-    Coverage coverage;
-    Helix helix;
-    CtGeometry grid;
-    float *data; /* [views][detector rows][cells]: line integrals */
-    Span *rows;  /* of each view that the operator has; NULL for all */
-    double views_a_turn;
-    bool holds_object; /* or there is no residual */
-    Error *error;
-} Build;
-
 /* The counts behind the line integrals, where the noise is that of photons. A ray with none was read as half of one. */
 static bool set_counts(const Build *build, double scale, double floor) {
     Problem *problem = &build->self->problem;
@@ -221,124 +176,6 @@ static bool set_measurements(const Build *build, double scale) {
     return true;
 }
 
-/* The slices have one geometry, and share the first one's operator. A direct image needs that only for its residual,
- * for which some of the views are enough. */
-static bool project_slices(Build *const *builds, int count) {
-    const Detector *first = &builds[0]->detector;
-    const CtGeometry *grid = &builds[0]->grid;
-    size_t size = (size_t)first->views.count * grid->cells;
-    size_t views = first->views.count, cells = grid->cells,
-           kept = builds[0]->options.direct_only && views > (size_t)2 * RESIDUAL_VIEWS ? RESIDUAL_VIEWS : views;
-    float *angles = NEW(builds[0]->scratch, float, kept);
-    for (size_t i = 0; angles && i < kept; i++)
-        angles[i] = first->angles[i * views / kept];
-    Operator *op = angles ? ct_projector_create(grid, angles, (int)kept, &builds[0]->self->problem.arena) : NULL;
-    FbpSlice slices[CT_STACK];
-    for (int slice = 0; slice < count; slice++) {
-        const Build *build = builds[slice];
-        Problem *problem = &build->self->problem;
-        const Detector *detector = &build->detector;
-        float *weighted = detector->redundancy ? NEW(build->scratch, float, size) : build->data;
-        problem->backprojection = NEW(&problem->arena, float, (size_t)grid->columns * grid->rows);
-        if (!(problem->op = op) || !weighted || !problem->backprojection)
-            return false;
-        for (size_t i = 0; detector->redundancy && i < size; i++)
-            weighted[i] = build->data[i] * detector->redundancy[i % grid->cells];
-        slices[slice] = (FbpSlice){weighted,
-                                   build->options.filter == FILTER_AUTO
-                                       ? choose_sharpening(detector, build->data, build->coverage.distinct)
-                                       : 0,
-                                   problem->backprojection};
-    }
-    bool done = ct_fbp(grid, first->angles, first->views.count, builds[0]->options.filter, slices, count);
-    for (int slice = 0; slice < count; slice++)
-        for (size_t i = 1; kept < views && i < kept; i++)
-            memcpy(builds[slice]->data + i * cells, builds[slice]->data + i * views / kept * cells,
-                   cells * sizeof(float));
-    return done;
-}
-
-/* Planes to add at each end, so that the rays through the image's planes stay in the grid. */
-static int axial_margin(const Build *build, const Cone *cone) {
-    const CtGeometry *plane = &cone->plane;
-    double slope = fmax(cone->centre_row + 0.5, cone->detector_rows - 0.5 - cone->centre_row) * cone->row_pitch /
-                   plane->source_to_detector;
-    double radius = build->detector.object_radius, half = cone->planes * cone->thickness / 2, furthest = 0;
-    for (int view = 0; view < build->detector.views.count; view++)
-        furthest = fmax(furthest, fabs(build->detector.views.items[view].z - build->options.centre_z));
-    if (!build->helix.feed)
-        slope = fmin(slope, (half + furthest) / (plane->source_to_axis - radius));
-    double beyond =
-        fmin(2 * radius * slope, furthest + slope * (plane->source_to_axis + radius) - half) + cone->row_pitch;
-    return (int)CLAMP(ceil(beyond / cone->thickness), 0, MAX_GRID);
-}
-
-static bool choose_cone_views(Build *build, const Cone *cone) {
-    Problem *problem = &build->self->problem;
-    const Detector *detector = &build->detector;
-    size_t cells = cone->plane.cells, size = cells * cone->detector_rows;
-    int *chosen = NEW(build->scratch, int, detector->views.count), count = 0;
-    for (int view = 0; chosen && view < detector->views.count; view++) {
-        Span rows = cone_rows_within(cone, &detector->views.items[view], detector->object_radius);
-        chosen[count] = view;
-        count += rows.first < rows.end;
-    }
-    int kept = build->options.direct_only ? MIN(count, CONE_RESIDUAL_VIEWS) : count;
-    Readout *views = NEW(build->scratch, Readout, kept);
-    build->rows = NEW(build->scratch, Span, kept);
-    build->data = NEW(&problem->arena, float, kept *size);
-    if (build->scratch->failed || !build->data)
-        return false;
-#pragma omp parallel for
-    for (int i = 0; i < kept; i++) {
-        int view = chosen[(size_t)i * count / kept];
-        views[i] = detector->views.items[view];
-        build->rows[i] = cone_rows_within(cone, &views[i], detector->object_radius);
-        for (int row = build->rows[i].first; row < build->rows[i].end; row++)
-            detector_read(detector, view, row, build->data + i * size + row * cells);
-    }
-    build->holds_object &= kept > 0;
-    return (problem->op =
-                cone_projector_create(cone, (Readouts){views, kept}, detector->object_radius, &problem->arena));
-}
-
-static bool project_cone(Build *build) {
-    Problem *problem = &build->self->problem;
-    const CtScan *scan = build->scan;
-    const Detector *detector = &build->detector;
-    Cone cone = {build->grid,
-                 detector->rows,
-                 scan->planes,
-                 scan->row_pitch,
-                 scan->centre_row,
-                 scan->thickness,
-                 build->options.centre_z - (scan->planes - 1) / 2.0 * scan->thickness};
-    const char *warning = NULL;
-    if (build->helix.feed && !helix_check(&cone, detector->views, &build->helix, &warning, build->error))
-        return false;
-    if (build->helix.feed && detector->redundancy)
-        return FAIL(build->error,
-                    "a helix with the detector offset so far that the object overhangs one end is not supported");
-    double rows_a_mm = scan->geometry.source_to_detector / scan->geometry.source_to_axis / scan->row_pitch;
-    double lowest = scan->centre_row + (cone.first_z - detector->views.items->z) * rows_a_mm;
-    if (!build->helix.feed &&
-        (lowest < -1 || lowest + (scan->planes - 1) * scan->thickness * rows_a_mm > detector->rows))
-        warning = "the end slices lie beyond the detector's rows, and only repeat the last that it saw";
-    problem_warn(problem, warning);
-    int margin = build->options.direct_only ? 0 : axial_margin(build, &cone);
-    cone.planes += 2 * margin;
-    cone.first_z -= margin * cone.thickness;
-    size_t voxels = (size_t)cone.planes * cone.plane.rows * cone.plane.columns;
-    if (voxels > machine_memory() / (build->options.direct_only ? 24 : 80))
-        return FAIL_FOR_MEMORY(build->error, "the object spans too many voxels for this machine's memory");
-    float *image = problem->backprojection = NEW(&problem->arena, float, voxels);
-    return (image &&
-            (build->helix.feed ? helix_reconstruct(&cone, detector, &build->helix, build->options.filter, image)
-                               : cone_fdk(&cone, detector, &build->coverage, build->options.filter, image)) &&
-            choose_cone_views(build, &cone)) ||
-           OUT_OF_MEMORY(build->error);
-}
-
 static bool survey_views(Build *build) {
     Problem *problem = &build->self->problem;
     Detector *detector = &build->detector;
@@ -371,7 +208,7 @@ static bool survey_views(Build *build) {
     return true;
 }
 
-static bool prepare(Build *build, Readouts readouts) {
+bool build_prepare(Build *build, Readouts readouts) {
     Arena arena = {0};
     const CtScan *scan = build->scan;
     CtProblem *self = build->self = NEW(&arena, CtProblem, 1);
@@ -392,8 +229,7 @@ static bool prepare(Build *build, Readouts readouts) {
     return true;
 }
 
-/* From the back-projection in attenuation, to the problem in the operator's units. */
-static bool finish(Build *build) {
+bool build_finish(Build *build) {
     CtProblem *self = build->self;
     Problem *problem = &self->problem;
     const CtScan *scan = build->scan;
@@ -418,13 +254,14 @@ static bool finish(Build *build) {
     return true;
 }
 
-static bool build_problem(Build *build) {
+bool build_alone(Build *build) {
     Problem *problem = &build->self->problem;
-    if (build->scan->is_cone ? !project_cone(build) : !(project_slices(&build, 1) || OUT_OF_MEMORY(build->error)))
+    if (build->scan->is_cone ? !build_project_cone(build)
+                             : !(build_project_slices(&build, 1) || OUT_OF_MEMORY(build->error)))
         return false;
     if (!build->holds_object && !build->options.direct_only)
         return FAIL(build->error, "no ray stays within the volume's slices");
-    if (!finish(build))
+    if (!build_finish(build))
         return false;
     problem->direct_residual = !build->options.direct_only ? 0
                                : build->holds_object       ? problem_residual(problem, problem->backprojection)
@@ -437,66 +274,10 @@ static bool build_problem(Build *build) {
 Problem *ct_problem_create(const CtScan *scan, Readouts readouts, CtOptions options, Error *error) {
     SCRATCH(scratch);
     Build build = {NULL, scan, options, &scratch, .error = error};
-    if (prepare(&build, readouts) && build_problem(&build))
+    if (build_prepare(&build, readouts) && build_alone(&build))
         return &build.self->problem;
     problem_free((Problem *)build.self);
     return NULL;
-}
-
-static bool are_alike(const Build *a, const Build *b) {
-    const Detector *first = &a->detector, *second = &b->detector;
-    return a->grid.cells == b->grid.cells && a->grid.centre == b->grid.centre && a->grid.columns == b->grid.columns &&
-           a->grid.rows == b->grid.rows && first->views.count == second->views.count &&
-           memcmp((const void *)first->angles, (const void *)second->angles, first->views.count * sizeof(float)) == 0;
-}
-
-static bool build_stack(Build *const *builds, int count) {
-    const float *images[CT_STACK];
-    float *predicted[CT_STACK];
-    bool done = project_slices(builds, count);
-    if (!done)
-        return false;
-#pragma omp parallel for reduction(&& : done)
-    for (int i = 0; i < count; i++) {
-        images[i] = builds[i]->self->problem.backprojection;
-        predicted[i] = NEW(builds[i]->scratch, float, builds[i]->self->problem.op->data_size);
-        done = done && predicted[i] && finish(builds[i]);
-    }
-    done = done && ct_project_stack(builds[0]->self->problem.op, images, count, predicted);
-    for (int i = 0; done && i < count; i++) {
-        Problem *problem = &builds[i]->self->problem;
-        problem->direct_residual = problem_misfit(problem, predicted[i]);
-        problem->op = NULL; /* it ends with the first */
-    }
-    return done;
-}
-
-void ct_direct_problems(const CtScan *scan, const Readouts *readouts, int count, CtOptions options,
-                        Problem **problems) {
-    Build builds[CT_STACK], *alike[CT_STACK];
-    Arena scratch[CT_STACK] = {0};
-    Error ignored[CT_STACK];
-    bool waiting[CT_STACK];
-#pragma omp parallel for
-    for (int i = 0; i < count; i++) {
-        builds[i] = (Build){NULL, scan, options, &scratch[i], .error = &ignored[i]};
-        waiting[i] = readouts[i].count && prepare(&builds[i], readouts[i]);
-        problems[i] = NULL;
-    }
-    for (int first = 0; first < count; first++) {
-        int found = 0;
-        for (int i = first; waiting[first] && i < count; i++)
-            if (waiting[i] && are_alike(&builds[first], &builds[i]))
-                alike[found++] = &builds[i];
-        bool built = found && (found > 1 ? build_stack(alike, found) : build_problem(*alike));
-        for (int i = 0; i < found; i++) {
-            waiting[alike[i] - builds] = false;
-            problems[alike[i] - builds] = built ? &alike[i]->self->problem : NULL;
-        }
-        if (!problems[first])
-            problem_free((Problem *)builds[first].self);
-        arena_free(&scratch[first]);
-    }
 }
 
 size_t ct_working_bytes(const CtScan *scan, Readouts readouts, bool direct_only) {

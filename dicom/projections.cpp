@@ -109,3 +109,8 @@ ProjectionFile dicom_read_projection(const char *path, bool with_values, Arena *
         return FILE_REFUSED;
     }
 }
+
+bool dicom_is_other_than_projection(const char *path) {
+    DcmFileFormat file;
+    return silence() && file.loadFile(path).good() && !find(*file.getDataset(), 0x7031, 0x1001);
+}

@@ -25,6 +25,9 @@ typedef enum { FILE_PROJECTION, FILE_OTHER, FILE_REFUSED } ProjectionFile;
 ProjectionFile dicom_read_projection(const char *path, bool with_values, Arena *arena, Projection *projection,
                                      Error *error);
 
+/* Sound DICOM that is no projection. */
+bool dicom_is_other_than_projection(const char *path);
+
 #ifdef __cplusplus
 }
 #endif

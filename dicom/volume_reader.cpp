@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <gdcmTrace.h>
 #include <itkGDCMImageIO.h>
 #include <itkImageFileReader.h>
 #include <itkMetaDataObject.h>
@@ -157,6 +158,7 @@ void write(const char *path, const Volume &volume, int depth, const char *note) 
 template <typename Work> bool attempt(const char *path, Error *error, Work work) {
     try {
         itk::Object::GlobalWarningDisplayOff();
+        gdcm::Trace::WarningOff();
         work();
         return true;
     } catch (const itk::ExceptionObject &failure) {

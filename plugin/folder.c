@@ -61,7 +61,7 @@ static bool write_mark(const char *path, Error *error) {
     return (file >= 0 && close(file) == 0) || FAIL(error, "cannot mark the output for the PACS: %s", strerror(errno));
 }
 
-static bool write_entries(const char *root, const Output *output, const Folder *folder, Error *error) {
+static bool write_series(const char *root, const Output *output, Error *error) {
     SCRATCH(scratch);
     for (const Series *series = output->series; series < output->series + output->series_count; series++) {
         const char *path = arena_print(&scratch, "%s/series-%d", root, series->number);
@@ -70,6 +70,11 @@ static bool write_entries(const char *root, const Output *output, const Folder *
         if (!dicom_write_series(path, &output->study, series, error))
             return false;
     }
+    return true;
+}
+
+static bool write_pictures(const char *root, const Output *output, bool identifies, Error *error) {
+    SCRATCH(scratch);
     int shown = 0, components = 0; /* of the first stack */
     for (int kind = 0; kind < SERIES_OF_ANY; kind++)
         *(kind + 1 < SERIES_OF_COMPONENT ? &shown : &components) += output->whole[kind].volume != NULL;
@@ -78,8 +83,22 @@ static bool write_entries(const char *root, const Output *output, const Folder *
            (!components || preview_write_components(path_join(&scratch, root, "components.png"), output->series + 1,
                                                     output->series + shown, components, error)) &&
            (!plot || plot_write(plot, output, error)) &&
-           (!folder->add_formats || folder->add_formats(root, folder, output, error)) &&
-           page_write(path_join(&scratch, root, "report.html"), output, plot, folder->identifies, error) &&
+           page_write(path_join(&scratch, root, "report.html"), output, plot, identifies, error);
+}
+
+static bool write_entries(const char *root, const Output *output, const Folder *folder, Error *error) {
+    SCRATCH(scratch);
+    if (folder->add_formats && !folder->add_formats(root, folder, output, error))
+        return false;
+    Error other;
+    bool series = false, pictures = false;
+#pragma omp parallel sections
+    {
+        series = write_series(root, output, error);
+#pragma omp section
+        pictures = write_pictures(root, output, folder->identifies, &other);
+    }
+    return series && (pictures || FAIL(error, "%s", other.message)) &&
            (!folder->for_pacs || write_mark(path_join(&scratch, root, FOR_PACS_MARK), error)) &&
            write_report(path_join(&scratch, root, "report.json"), output, error);
 }

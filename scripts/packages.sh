@@ -3,7 +3,7 @@ BUILD_PACKAGES="build-essential cmake ninja-build pkg-config protobuf-c-compiler
   libdnnl-dev libfftw3-dev libopenblas-openmp-dev liblapacke-dev libhdf5-dev libismrmrd-dev libdcmtk-dev
   libinsighttoolkit5-dev libxml2-dev libjansson-dev libpng-dev zlib1g-dev libssl-dev"
 DEMO_PACKAGES="invesalius-examples mricron-data"
-TEST_PACKAGES="libcmocka-dev clang-format clang-tidy libomp-dev dicom3tools ismrmrd-schema libxml2-utils python3-venv
+TEST_PACKAGES="clang-format clang-tidy libomp-dev dicom3tools ismrmrd-schema libxml2-utils python3-venv
   orthanc openssl chromium haproxy"
 
 install_packages() {

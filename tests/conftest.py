@@ -68,7 +68,7 @@ def sites(tmp_path_factory, worker_id):
     return found
 
 
-@pytest.fixture(params=["ct", "mri"])
+@pytest.fixture(params=[pytest.param("ct", marks=pytest.mark.release_only), "mri"])
 def site(request, sites):
     return sites[request.param]
 

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "dicom/series.h"
+#include "dicom/projections.h"
 #include "plugin/input/mrd_stream.h"
 #include "plugin/staging.h"
 #include "recon/files.h"
@@ -68,8 +68,13 @@ static void add(const Walk *walk, FTSENT *entry) {
             return;
         const char *name = owner->fts_level ? path + walk->root_length + strspn(path + walk->root_length, "/") : ".";
         self->items = items;
-        items[self->count] = (Item){path,           name, arena_print(&self->arena, "%s/scans/%s", walk->output, name),
-                                    walk->settings, 0,    kind != KIND_OTHER};
+        items[self->count] =
+            (Item){path,
+                   name,
+                   arena_print(&self->arena, "%s/scans/%s", walk->output, name),
+                   walk->settings,
+                   0,
+                   kind == KIND_SCAN || (kind == KIND_DICOM && !dicom_is_other_than_projection(entry->fts_path))};
         owner->fts_number = ++self->count;
     }
     Item *item = &self->items[owner->fts_number - 1];

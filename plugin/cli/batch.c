@@ -11,6 +11,7 @@
 #include "plugin/cli/reconstruction.h"
 #include "plugin/cli/workers.h"
 #include "plugin/staging.h"
+#include "recon/files.h"
 
 /* Under a lock that ends with the process, in case another batch has come to the same scan. */
 static int run_item(void *context, const Item *item, int threads) {
@@ -66,6 +67,19 @@ static const char *describe_settings(const Reconstruction *job, const Option *op
     return text;
 }
 
+/* Or each scan would fail for the same cause. */
+static bool check_files(const Reconstruction *job, Error *error) {
+    const char *paths[] = {job->sampler.model_path, job->sampler.noise_path, job->sampler.parameters.perceptual};
+    size_t size;
+    for (int i = 0; i < COUNT(paths); i++)
+        if (paths[i] && !file_size(paths[i], &size, error))
+            return FAIL_IN(error, "%s", paths[i]);
+    Calibration calibration = {0};
+    bool sound = !job->calibration_path || calibration_read(job->calibration_path, &calibration, error);
+    calibration_close(&calibration);
+    return sound;
+}
+
 static bool run_batch(Reconstruction *job, Workers *workers, Inventory *inventory, Shard shard, Error *error) {
     const Item **due = NEW(&inventory->arena, const Item *, inventory->count);
     int count = 0, earlier = 0, scans = 0;
@@ -109,7 +123,7 @@ static int run(int argc, char **argv) {
     Workers workers = {job.sampler.threads ? job.sampler.threads : omp_get_max_threads(), (size_t)memory_mib << 20,
                        run_item, .context = &job};
     const char *settings = describe_settings(&job, options + OWN, &inventory.arena);
-    bool done = (settings || OUT_OF_MEMORY(&error)) &&
+    bool done = (settings || OUT_OF_MEMORY(&error)) && check_files(&job, &error) &&
                 inventory_take(&inventory, folder, job.folder.path, settings, &error) &&
                 run_batch(&job, &workers, &inventory, shard, &error);
     arena_free(&inventory.arena);

@@ -61,9 +61,8 @@ static bool describe_export(const char *path) {
     SCRATCH(scratch);
     Export found;
     Error ignored;
-    Projection projection;
     if (!dicom_sort_export(path, &scratch, &found, &ignored) || !found.count ||
-        dicom_read_projection(found.series->files[0], false, &scratch, &projection, &ignored) == FILE_PROJECTION)
+        (!found.series->flaw && !dicom_is_other_than_projection(found.series->files[0])))
         return false;
     puts("series  patient  modality  images");
     for (int i = 0, patient = 0; i < found.count; i++) {

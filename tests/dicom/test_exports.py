@@ -9,7 +9,7 @@ import pytest
 
 from tests.dicom_checks import assert_valid
 from tests.exports import example, write_enhanced, write_series
-from tests.scans import Output, ct_truth, run
+from tests.scans import Output, ct_truth, mri_scan, run
 from tests.sites import succeed
 
 COPY = ("--problem", "denoise", "--method", "direct", "--overwrite")
@@ -88,6 +88,12 @@ def test_frames_keep_their_places(copy, tmp_path):
 def test_a_dose_is_refused_and_no_lengths_are_invented(copy, tmp_path):
     assert "dose" in run("restore", example("rtdose_1frame.dcm"), "-o", tmp_path / "x", *COPY).stderr
     assert "PixelSpacing" not in copy(example("image_dfl.dcm")).files[1][0]
+
+
+def test_our_own_mri_keeps_its_scale_in_silence(recon, tmp_path):
+    source = recon(mri_scan(1))
+    assert run("restore", source.folder / "series-1", "-o", tmp_path / "x", *COPY).stderr == ""
+    assert Output(tmp_path / "x")[1] == pytest.approx(source[1], abs=1e-3)
 
 
 def test_real_exports(copy, shared):

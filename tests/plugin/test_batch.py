@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from conrecon.binding import BUILD
+from tests.exports import write_series
 from tests.scans import Output, ct_scan, mri_scan, run
 from tests.sites import succeed
 from tests.wire import stream, wait_for
@@ -28,6 +29,7 @@ def folder(tmp_path):
     (folder / "notes.txt").write_text("not a scan")
     (folder / "._a.h5").write_text("a Mac's")
     (folder / "sub/loop").symlink_to(folder)
+    write_series(folder / "images", 1, [0, 1])
     os.mkfifo(folder / "pipe")
     return folder
 
@@ -49,7 +51,7 @@ def test_it_goes_on_past_a_bad_file_and_redoes_only_what_failed_or_changed(folde
     assert {name: row["status"] for name, row in rows.items()} == {
         **dict.fromkeys(["a.h5", "sub/deep/no extension", f"'{ODD}", "stream.bin"], "done"),
         "cut.h5": "failed",
-        **dict.fromkeys(["notes.txt", "pipe"], "skipped"),
+        **dict.fromkeys(["notes.txt", "pipe", "images"], "skipped"),
     }
     assert rows["cut.h5"]["cause"] == "the HDF5 file is truncated or damaged"
     page = (out / "summary.html").read_text()
@@ -77,6 +79,11 @@ def test_shards_merge_to_the_single_run(folder, tmp_path):
         run("batch", folder, "-o", tmp_path / out, "--method", "direct")
     assert summary(tmp_path / "shared") == summary(tmp_path / "single")
     assert run("batch", folder, "-o", tmp_path / "x", "--shard", "3/3").returncode == 2
+
+
+def test_a_missing_calibration_is_found_before_any_scan(folder, tmp_path):
+    process = run("batch", folder, "-o", tmp_path / "out", "--calibration", "absent.json")
+    assert (process.returncode, process.stderr.count("absent.json"), (tmp_path / "out").exists()) == (1, 1, False)
 
 
 def test_output_that_no_batch_wrote_is_kept(folder, tmp_path):

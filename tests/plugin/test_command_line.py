@@ -94,6 +94,7 @@ def test_an_interrupt_exits_with_1_and_leaves_nothing(tmp_path):
     process = subprocess.Popen([BUILD / "conrecon", "recon", scan, "-o", out])
     while not out.exists() and process.poll() is None:
         time.sleep(0.01)
+    time.sleep(0.5)  # past its trial of the folder
     process.send_signal(signal.SIGTERM)
     assert process.wait() == 1
     assert not list(out.iterdir())

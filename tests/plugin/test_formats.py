@@ -10,6 +10,7 @@ import pytest
 from tests.beams import MARKER, Scanner
 from tests.dicom_checks import assert_valid, brightest_place
 from tests.scans import BODY, MU_WATER, ct_scan, ct_truth, rms
+from tests.sites import succeed
 
 DEGREES = np.arange(120) * 1.5
 INTEGRALS = np.array([row[::2] for row in ct_scan(angles=np.radians(DEGREES)).rows["data"]])
@@ -132,6 +133,14 @@ def test_a_helix_in_dicom_ct_pd(recon, tmp_path, implicit):
     assert abs(out[1][:, 52:62, 50:60].mean()) < 10
     assert out.files[1][0].PatientID == "L001"
     assert_valid(out)
+
+
+def test_projections_are_one_scan_of_a_batch(tmp_path):
+    (tmp_path / "in").mkdir()
+    folder = mayo(tmp_path / "in/views", Scanner("arc", views=24), False)
+    assert "detector rows" in succeed("info", folder)
+    assert "1 done, 0 failed" in succeed("batch", tmp_path / "in", "-o", tmp_path / "out", "--method", "direct")
+    assert (tmp_path / "out/scans/views/series-1").is_dir()
 
 
 def test_folders_that_are_refused(refusal, tmp_path):

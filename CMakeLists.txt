@@ -58,7 +58,7 @@ function(conrecon_folder folder)
   add_library(${target} STATIC ${sources})
   target_link_libraries(${target} PUBLIC ${ARGN})
   file(GLOB kernels CONFIGURE_DEPENDS ${folder}/*kernels.c)
-  if(CONRECON_SANITIZE) # these checks keep a kernel's sums out of registers; its reads and writes are still checked
+  if(CONRECON_SANITIZE MATCHES address) # these checks keep a kernel's sums out of registers; its reads and writes are still checked
     set_property(SOURCE ${kernels} PROPERTY COMPILE_OPTIONS -fno-sanitize=pointer-overflow,null,alignment,object-size
                  -fno-sanitize-address-use-after-scope)
   endif()

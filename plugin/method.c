@@ -45,11 +45,6 @@ static bool describe_samples(const MethodRun *run) {
     return !wanted || components_find(run->samples, run->count, run->size, wanted, components);
 }
 
-static const float *keep(Problem *problem, const float *array, size_t count) {
-    float *copy = NEW(&problem->arena, float, count);
-    return copy && count ? array_copy(copy, array, count) : copy;
-}
-
 /* `working` is the problem, or its copy on a device. */
 static bool solve(MethodRun *run, Problem *problem, const Problem *working, Error *error) {
     SCRATCH(scratch);
@@ -67,8 +62,8 @@ static bool solve(MethodRun *run, Problem *problem, const Problem *working, Erro
     working->to_pixels(working, image, run->volumes->image.values + run->first);
     run->residual = problem_residual(working, image);
     if (run->keeps_end)
-        *end =
-            (SamplerStart){keep(problem, image, size), keep(problem, end->memory, end->memory_size), end->memory_size};
+        *end = (SamplerStart){array_to_host(&problem->arena, image, size),
+                              array_to_host(&problem->arena, end->memory, end->memory_size), end->memory_size};
     return !problem->arena.failed || OUT_OF_MEMORY(error);
 }
 

@@ -9,10 +9,6 @@
 
 static const float AIR_HU = -1000, PADDING_HU = -1500, HU_A_UNIT = 2000;
 
-static bool is_retrieval(const Restoration *self) {
-    return self->degradation.kind == DEGRADE_FOURIER || self->degradation.kind == DEGRADE_CODED;
-}
-
 /* As in training: water at a half, or the 99th percentile at 1. Magnitudes show only the image's root mean square. */
 static bool choose_scale(Restoration *self, Volume *input) {
     SCRATCH(scratch);
@@ -24,7 +20,7 @@ static bool choose_scale(Restoration *self, Volume *input) {
         input->values[i] = input->values[i] < PADDING_HU ? AIR_HU : input->values[i];
     for (size_t i = 0; i < count; i += 7)
         work[kept++] = input->values[i];
-    double bright = is_retrieval(self) && !self->simulates
+    double bright = degradation_is_diffraction(&self->degradation) && !self->simulates
                         ? 5 * vector_norm(input->values, count) / sqrt((double)count)
                         : fmax(vector_quantile(work, kept, 0.99), 0.02 * vector_max(input->values, count));
     self->degradation.black = volume_is_in_hu(input) ? AIR_HU : 0;
@@ -81,7 +77,8 @@ static bool check(const Restoration *self, const Settings *settings, const int s
     const char *name = DEGRADATION_NAMES[kind], *trained = settings->model ? settings->model->problem : NULL;
     size_t pixels = (size_t)size[0] * size[1];
     if (settings->method == METHOD_GAN ||
-        (settings->method == METHOD_TV && (is_retrieval(self) || kind == DEGRADE_SATURATED)) ||
+        (settings->method == METHOD_TV &&
+         (degradation_is_diffraction(&self->degradation) || kind == DEGRADE_SATURATED)) ||
         (kind == DEGRADE_UNKNOWN && settings->method != METHOD_COSIGN))
         return FAIL(error, "%s cannot solve the problem %s", METHOD_NAMES[settings->method], name);
     if (settings->method == METHOD_COSIGN && (!trained || strcmp(trained, name) != 0))

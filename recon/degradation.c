@@ -54,10 +54,6 @@ bool degradation_parse(const char *text, Degradation *self, Error *error) {
                                     FORMS[kind].count ? FORMS[kind].form : "", text);
 }
 
-static bool is_diffraction(const Degradation *self) {
-    return self->kind == DEGRADE_FOURIER || self->kind == DEGRADE_CODED;
-}
-
 bool degradation_size(const Degradation *self, const int size[2], bool reverse, int other[2], Error *error) {
     for (int axis = 0; axis < 2; axis++) {
         int coarser = self->kind == DEGRADE_UPSAMPLE ? (int)self->values[0] : 1;
@@ -95,12 +91,12 @@ static Operator *make_operator(const Degradation *self, const int size[2], Arena
 }
 
 static size_t measured_count(const Degradation *self, const Operator *op) {
-    return op->data_size / (is_diffraction(self) ? 2 : 1);
+    return op->data_size / (degradation_is_diffraction(self) ? 2 : 1);
 }
 static float ceiling(const Degradation *self) { return (float)((self->values[1] - self->black) / self->unit); }
 
 /* Magnitudes have no black level. */
-static double measured_black(const Degradation *self) { return is_diffraction(self) ? 0 : self->black; }
+static double measured_black(const Degradation *self) { return degradation_is_diffraction(self) ? 0 : self->black; }
 
 bool degradation_simulate(const Degradation *self, const int size[2], const float *clean, Random random,
                           float *measured) {
@@ -114,7 +110,7 @@ bool degradation_simulate(const Degradation *self, const int size[2], const floa
         image[i] = (float)((clean[i] - self->black) / self->unit);
     op->methods->forward(op, image, data);
     for (size_t i = 0; i < measured_count(self, op); i++) {
-        double value = is_diffraction(self)              ? hypotf(data[2 * i], data[2 * i + 1])
+        double value = degradation_is_diffraction(self)  ? hypotf(data[2 * i], data[2 * i + 1])
                        : self->kind == DEGRADE_SATURATED ? ceiling(self) * tanhf(data[i] / ceiling(self))
                                                          : data[i];
         value = measured_black(self) + self->unit * value + fmax(self->noise, 0) * random_normal(&random);
@@ -175,7 +171,7 @@ static bool set_measurements(const Degradation *self, Problem *problem, float *o
     if (self->kind == DEGRADE_QUANTISED)
         *likelihood =
             (Likelihood){LIKELIHOOD_QUANTISED, observed, NULL, (float)(self->values[0] / self->unit), noise, 1};
-    if (is_diffraction(self))
+    if (degradation_is_diffraction(self))
         *likelihood = (Likelihood){
             LIKELIHOOD_MAGNITUDE, observed, NULL, 1, noise, (float)operator_pixels(op) / (float)op->data_size};
     noise = self->kind == DEGRADE_QUANTISED ? hypotf(noise, likelihood->scale / sqrtf(12)) : noise;
@@ -183,7 +179,7 @@ static bool set_measurements(const Degradation *self, Problem *problem, float *o
     vector_fill(data, 0, op->data_size);
     for (size_t i = 0; i < count; i++)
         data[i * (op->data_size / count)] = observed[i];
-    problem->measured = (Measurements){data, variance, is_diffraction(self) ? noise / sqrtf(2) : noise};
+    problem->measured = (Measurements){data, variance, degradation_is_diffraction(self) ? noise / sqrtf(2) : noise};
     problem->is_filler = is_filler;
     problem->density = MIN(1, (float)seen / (float)operator_pixels(op));
     return true;
@@ -200,18 +196,20 @@ static bool pose(const Degradation *self, const int size[2], const int measured_
         return false;
     for (size_t i = 0; i < count; i++)
         observed[i] = (float)((measured[i] - measured_black(self)) / self->unit);
-    if (noise < 0 && (self->kind == DEGRADE_QUANTISED || is_diffraction(self)))
+    if (noise < 0 && (self->kind == DEGRADE_QUANTISED || degradation_is_diffraction(self)))
         noise = 0;
     if ((noise < 0 && !estimate_noise(observed, measured_size, &noise)) ||
         !set_measurements(self, problem, observed, noise))
         return false;
-    if (is_diffraction(self) && !diffraction_retrieve(op, observed, problem->backprojection))
+    if (degradation_is_diffraction(self) && !diffraction_retrieve(op, observed, problem->backprojection))
         return false;
-    for (size_t i = 0, factor = size[0] / MIN(size[0], measured_size[0]); i < pixels && !is_diffraction(self); i++)
+    for (size_t i = 0, factor = size[0] / MIN(size[0], measured_size[0]);
+         i < pixels && !degradation_is_diffraction(self); i++)
         problem->backprojection[i] = observed[i / size[0] / factor * measured_size[0] + i % size[0] / factor];
     problem->is_blind = self->kind == DEGRADE_UNKNOWN;
     problem->guess = self->kind == DEGRADE_INPAINT ? GUESS_TV : GUESS_BACKPROJECTION;
-    bool is_noise_alone = self->kind == DEGRADE_DENOISE || self->kind == DEGRADE_QUANTISED || is_diffraction(self);
+    bool is_noise_alone =
+        self->kind == DEGRADE_DENOISE || self->kind == DEGRADE_QUANTISED || degradation_is_diffraction(self);
     problem->guess_error = is_noise_alone ? MAX(2.5F * problem->measured.noise, 0.03F) : 1;
     problem->tv_weight = TV_WEIGHT;
     problem->pixel_scale = self->unit;

@@ -27,6 +27,10 @@ typedef struct {
     double black, unit; /* a pixel is black + unit * the networks' value */
 } Degradation;
 
+static inline bool degradation_is_diffraction(const Degradation *self) {
+    return self->kind == DEGRADE_FOURIER || self->kind == DEGRADE_CODED;
+}
+
 /* "blur:2", "upsample:4" and the like. */
 bool degradation_parse(const char *text, Degradation *self, Error *error);
 

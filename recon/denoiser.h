@@ -5,7 +5,6 @@
 #include "recon/sampler.h"
 
 #define DATA_DEVIATION 0.5F
-#define LOWEST_LEVEL 0.002F
 
 typedef struct {
     const Model *model;

@@ -29,3 +29,8 @@ void *array_from(Arena *arena, const void *source, size_t bytes) {
 }
 
 float *array_copy(float *to, const float *from, size_t count) { return copy(to, from, count * sizeof *to); }
+
+float *array_to_host(Arena *arena, const float *array, size_t count) {
+    float *kept = NEW(arena, float, count);
+    return kept && count ? array_copy(kept, array, count) : kept;
+}

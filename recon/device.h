@@ -20,7 +20,6 @@ typedef struct {
 
 /* Each thread's work runs in order, but perhaps later. After a failure all of it is skipped, until `finish`. */
 typedef struct {
-    const char *name;
     void *(*allocate)(size_t bytes); /* zeroed, or NULL */
     void (*release)(void *memory);
     void (*copy)(void *to, const void *from, size_t bytes); /* either may be the host's, and is then done on return */
@@ -49,6 +48,9 @@ const Device *device_enter(const Device *device);
 /* Zeroed floats, where the thread now works. */
 float *array_new(Arena *arena, size_t count);
 void *array_from(Arena *arena, const void *source, size_t bytes);
+
+/* A copy in the host's memory. */
+float *array_to_host(Arena *arena, const float *array, size_t count);
 
 /* Either may be the host's. Returns `to`. */
 float *array_copy(float *to, const float *from, size_t count);

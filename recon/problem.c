@@ -21,14 +21,9 @@ void problem_free(Problem *problem) {
         arena_free(&problem->arena);
 }
 
-static float *bring_home(const float *array, size_t count, Arena *arena) {
-    float *copy = NEW(arena, float, count);
-    return copy ? array_copy(copy, array, count) : NULL;
-}
-
 static void to_pixels_at_home(const Problem *problem, const float *image, float *pixels) {
     SCRATCH(scratch);
-    const float *copy = bring_home(image, operator_image_size(problem->op), &scratch);
+    const float *copy = array_to_host(&scratch, image, operator_image_size(problem->op));
     const Device *device = device_enter(NULL);
     if (copy)
         problem->home->to_pixels(problem->home, copy, pixels);
@@ -69,7 +64,7 @@ double problem_residual(const Problem *problem, const float *image) {
     op->methods->forward(op, image, predicted);
     if (!problem->home)
         return problem_misfit(problem, predicted);
-    predicted = bring_home(predicted, op->data_size, &scratch);
+    predicted = array_to_host(&scratch, predicted, op->data_size);
     const Device *device = device_enter(NULL);
     double misfit = predicted ? problem_misfit(problem->home, predicted) : NAN;
     device_enter(device);
@@ -105,7 +100,7 @@ bool problem_linearise(const Problem *problem, const float *image, float varianc
     if (!predicted || !variances)
         return false;
     op->methods->forward(op, image, predicted);
-    float *data = bring_home(predicted, op->data_size, arena);
+    float *data = array_to_host(arena, predicted, op->data_size);
     if (!data)
         return false;
     likelihood_linearise(likelihood, variance * likelihood->row_power,

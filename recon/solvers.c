@@ -52,7 +52,7 @@ void solve_in_image_space(const ImagePart *part, float noise, const float *sprea
     ImageSpace space = {part, scale, damping, scaled};
     conjugate_gradients(&(LinearSystem){size, &space, apply_scaled_normal, NULL, part->parts}, residual, iterations,
                         solution, solution + size);
-    MAP(add_product_loop, 1, size, image, scale, solution, 1);
+    MAP(add_product_loop, 1, size, image, scale, solution);
 }
 
 typedef struct {
@@ -70,7 +70,7 @@ static void apply_covariance(void *context, const float *in, float *out) {
     const DataSpace *space = context;
     weighted_adjoint(space, in);
     space->op->methods->forward(space->op, space->image, out);
-    MAP(add_product_loop, 1, space->op->data_size, out, space->noise_variance, in, 1);
+    MAP(add_product_loop, 1, space->op->data_size, out, space->noise_variance, in);
 }
 
 static void precondition(void *context, float *values) {

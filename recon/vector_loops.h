@@ -19,9 +19,9 @@ LOOP(multiply_loop, float *out; const float *x, *y) {
     EACH(i)
         a.out[i] = a.x[i] * a.y[i];
 }
-LOOP(add_product_loop, float *out; const float *x, *y; float factor) {
+LOOP(add_product_loop, float *out; const float *x, *y) {
     EACH(i)
-        a.out[i] += a.factor * a.x[i] * a.y[i];
+        a.out[i] += a.x[i] * a.y[i];
 }
 
 /* SplitMix64 (Steele, Lea and Flood 2014). */

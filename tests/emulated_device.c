@@ -104,8 +104,7 @@ static void repeat(void **recording, void (*work)(void *), void *context) {
 static bool finish(Error *error) { return !failure || FAIL(error, "%s got the host's memory", failure); }
 
 __attribute__((visibility("default"))) const Device *device_open(Error *error) {
-    static const Device EMULATED = {"emulated", allocate, release, copy,    map,   dots,
-                                    transform,  convolve, repeat,  release, finish};
+    static const Device EMULATED = {allocate, release, copy, map, dots, transform, convolve, repeat, release, finish};
     memory = mmap(NULL, CAPACITY, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return memory != MAP_FAILED || OUT_OF_MEMORY(error) ? &EMULATED : NULL;
 }

@@ -248,8 +248,7 @@ bool finish(Error *error) {
 } // namespace
 
 extern "C" __attribute__((visibility("default"))) const Device *device_open(Error *error) {
-    static const Device CUDA = {"cuda",    allocate, release, copy,   map,   dots,
-                                transform, convolve, repeat,  forget, finish};
+    static const Device CUDA = {allocate, release, copy, map, dots, transform, convolve, repeat, forget, finish};
     cudaMemPool_t pool = nullptr;
     uint64_t kept = UINT64_MAX; // or each synchronisation would give the memory back
     cudaError_t status = cudaDeviceGetDefaultMemPool(&pool, 0);

@@ -6,6 +6,8 @@
 #include "ct/gather.h"
 #include "recon/vectors.h"
 
+enum { STACK_VIEWS = 120 }; /* tabulated at once: a stack's tables are large */
+
 const char *const FILTER_NAMES[7] = {"auto", "ramp", "shepp-logan", "cosine", "hamming", "hann", NULL};
 
 static double window(FbpFilter filter, double frequency) {
@@ -85,11 +87,11 @@ typedef struct {
     int count, depth;
     Coverage coverage;
     ViewFilter filters[CT_STACK];
-    float *tables, *work;
+    float *work;
 } Fbp;
 
 /* A filter takes two views at once. */
-static void tabulate_views(const Fbp *self, int first, int views) {
+static void tabulate_views(const Fbp *self, int first, int views, float *tables) {
     size_t cells = self->geometry->cells, depth = self->depth, size = gather_table_size(self->geometry) * depth;
     float *values = self->work + 4 * size * omp_get_thread_num(), *filtered = values + 2 * size;
     for (int slice = 0; slice < self->count; slice++) {
@@ -102,7 +104,7 @@ static void tabulate_views(const Fbp *self, int first, int views) {
                 values[k * size + (cell + 1) * depth + slice] = filtered[k * cells + cell];
     }
     for (size_t k = 0; k < (size_t)views; k++) {
-        float *table = self->tables + 2 * size * (first + k);
+        float *table = tables + 2 * size * k;
         if (depth > 1)
             tabulate(values + k * size, cells, CT_STACK, (size_t)2 * CT_STACK, table, table + CT_STACK);
         else
@@ -120,22 +122,26 @@ bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, FbpFilte
                 slices,
                 count,
                 (int)depth,
-                .tables = NEW(&scratch, float, 2 * size * views),
                 .work = NEW(&scratch, float, 4 * size * omp_get_max_threads())};
     float *sums = count > 1 ? NEW(&scratch, float, depth *columns * geometry->rows) : slices->image;
-    GatherView *gathered = NEW(&scratch, GatherView, views);
+    int part = count > 1 ? MIN(views, STACK_VIEWS) : views;
+    float *tables = NEW(&scratch, float, 2 * size * part);
+    GatherView *gathered = NEW(&scratch, GatherView, part);
     for (int slice = 0; slice < count; slice++)
         if (!fbp_filter_init(&self.filters[slice], geometry, kind, slices[slice].sharpening, &scratch))
             return false;
     if (!coverage_find(geometry->beam, angles, views, &scratch, &self.coverage))
         return false;
     PointGrid grid = {geometry, 0, false};
-    for (int view = 0; view < views; view++)
-        gathered[view] = gather_view(grid, angles[view], 1, self.tables + 2 * size * view);
+    for (int first = 0; first < views; first += part) {
+        int taken = MIN(part, views - first);
+        for (int view = 0; view < taken; view++)
+            gathered[view] = gather_view(grid, angles[first + view], 1, tables + 2 * size * view);
 #pragma omp parallel for
-    for (int view = 0; view < views; view += 2)
-        tabulate_views(&self, view, MIN(2, views - view));
-    gather_views(grid, gathered, views, (int)depth, sums);
+        for (int view = 0; view < taken; view += 2)
+            tabulate_views(&self, first + view, MIN(2, taken - view), tables + 2 * size * view);
+        gather_views(grid, gathered, taken, (int)depth, first > 0, sums);
+    }
 #pragma omp parallel for
     for (int row = 0; row < geometry->rows; row++)
         for (int slice = 0; slice < count; slice++) {

@@ -44,14 +44,15 @@ static double distance_to_block(PointGrid grid, int coordinate, int start) {
     return fabs(CLAMP(centre, start - 1, start + CT_BLOCK) - centre) * spacing(grid, coordinate);
 }
 
-void gather_views(PointGrid grid, const GatherView *views, int view_count, int depth, float *out) {
+void gather_views(PointGrid grid, const GatherView *views, int view_count, int depth, bool resumes, float *out) {
     const CtKernels *kernels = SELECT_KERNELS(ct_kernels);
     Gather gather = {grid.geometry->beam,
                      grid.edges ? GATHER_ADJOINT : GATHER_WEIGHTED,
                      (float)grid.geometry->cells + 1.5F,
                      views,
                      view_count,
-                     grid.geometry};
+                     grid.geometry,
+                     resumes};
     int width = grid_width(grid), height = grid_height(grid);
     double radius = ct_measured_radius(grid.geometry);
 #pragma omp parallel for collapse(2) schedule(dynamic)

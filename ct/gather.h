@@ -18,5 +18,6 @@ static inline size_t gather_table_size(const CtGeometry *geometry) { return (siz
 
 GatherView gather_view(PointGrid grid, double angle, double first_position, const float *tables);
 
-/* Fills out[j][i][depth], except far outside the measured circle. The depth is 1 or CT_STACK. */
-void gather_views(PointGrid grid, const GatherView *views, int view_count, int depth, float *out);
+/* Fills out[j][i][depth], except far outside the measured circle. The depth is 1 or CT_STACK. A stack that `resumes`
+ * adds to `out`. */
+void gather_views(PointGrid grid, const GatherView *views, int view_count, int depth, bool resumes, float *out);

@@ -107,30 +107,37 @@ typedef union {
     unsigned indices[CT_BLOCK];
 } Row;
 
+/* Hides where three arrays are. Otherwise the compiler extracts their lanes, and keeps a counter for each point. */
+#define READ_BACK(a, b, c) __asm__("" : "+r"(a), "+r"(b), "+r"(c) : : "memory")
+
 ALWAYS_INLINE void add_views_to_row(const GatherView *views, int count, Floats i, Floats j, float last_position,
                                     Beam beam, Span wanted, Stack *sums) {
     Row positions[VIEWS_AT_ONCE], weights[VIEWS_AT_ONCE], places[VIEWS_AT_ONCE];
-    for (int v = 0; v < count; v++)
+    for (int v = 0; v < count; v++) {
+        GatherView view = views[v];
+#pragma GCC unroll 8
         for (int part = 0; part < CT_BLOCK / LANES; part++) {
-            Floats weight, position = locate(&views[v], i + (float)(part * LANES), j, last_position, beam,
-                                             GATHER_WEIGHTED, &weight);
+            Floats weight,
+                position = locate(&view, i + (float)(part * LANES), j, last_position, beam, GATHER_WEIGHTED, &weight);
             positions[v].vectors[part] = position;
             places[v].whole[part] = simd_truncate(position) * (2 * CT_STACK);
             if (beam != BEAM_PARALLEL)
                 weights[v].vectors[part] = weight;
         }
-    __asm__("" : : "r"(positions), "r"(weights), "r"(places) : "memory"); /* or the compiler extracts lanes */
+    }
     for (int first = wanted.first; first < wanted.end; first += POINTS_AT_ONCE) {
         Stack held[POINTS_AT_ONCE];
 #pragma GCC unroll 8
         for (int p = 0; p < POINTS_AT_ONCE; p++)
             held[p] = sums[first + p];
         for (int v = 0; v < count; v++) {
+            const unsigned *place = places[v].indices + first;
+            const float *position = positions[v].values + first, *weight = weights[v].values + first;
+            READ_BACK(place, position, weight);
 #pragma GCC unroll 8
             for (int p = 0; p < POINTS_AT_ONCE; p++) {
-                const Stack *cell = (const Stack *)(views[v].offsets + places[v].indices[first + p]);
-                held[p] += (beam == BEAM_PARALLEL ? 1 : weights[v].values[first + p]) *
-                           (cell[0] + cell[1] * positions[v].values[first + p]);
+                const Stack *cell = (const Stack *)(views[v].offsets + place[p]);
+                held[p] += (beam == BEAM_PARALLEL ? 1 : weight[p]) * (cell[0] + cell[1] * position[p]);
             }
         }
 #pragma GCC unroll 8
@@ -145,6 +152,8 @@ static void gather_stack_block(const Gather *gather, int i, int j, int width, in
     for (int row = 0; row < height; row++) {
         Span span = ct_measured_span(gather->geometry, 0, j + row);
         wanted[row] = (Span){MAX(span.first - i, 0) / POINTS_AT_ONCE * POINTS_AT_ONCE, MIN(span.end - i, CT_BLOCK)};
+        if (gather->resumes)
+            memcpy(sums[row], out + row * stride * CT_STACK, width * sizeof(Stack));
     }
     Floats columns;
     for (int lane = 0; lane < LANES; lane++)
@@ -176,6 +185,7 @@ static void sum_stack_lines(const CrossedLine *lines, int line_count, int length
     for (int start = 0; start < ray_count; start += CT_BLOCK) {
         Row places[CT_LINES], before[CT_LINES], after[CT_LINES];
         for (int k = 0; k < line_count; k++)
+#pragma GCC unroll 8
             for (size_t part = 0; part < CT_BLOCK / LANES; part++) {
                 Floats crossing = simd_clamp(lines[k].shift + lines[k].scale * simd_load(rays + start + part * LANES),
                                              0, (float)length);
@@ -184,15 +194,17 @@ static void sum_stack_lines(const CrossedLine *lines, int line_count, int length
                 after[k].vectors[part] = lines[k].weight * (crossing - simd_to_floats(index));
                 before[k].vectors[part] = lines[k].weight - after[k].vectors[part];
             }
-        __asm__("" : : "r"(places), "r"(before), "r"(after) : "memory");
         for (int first = 0; first < MIN(CT_BLOCK, ray_count - start); first += POINTS_AT_ONCE) {
             Stack held[POINTS_AT_ONCE] = {0};
             for (int k = 0; k < line_count; k++) {
+                const unsigned *place = places[k].indices + first;
+                const float *left = before[k].values + first, *right = after[k].values + first;
+                READ_BACK(place, left, right);
 #pragma GCC unroll 8
                 for (int p = 0; p < POINTS_AT_ONCE; p++) {
-                    const Stack *entry = (const Stack *)(lines[k].table + places[k].indices[first + p]);
-                    held[p] += entry[0] * before[k].values[first + p];
-                    held[p] += entry[1] * after[k].values[first + p];
+                    const Stack *entry = (const Stack *)(lines[k].table + place[p]);
+                    held[p] += entry[0] * left[p];
+                    held[p] += entry[1] * right[p];
                 }
             }
 #pragma GCC unroll 8

@@ -34,6 +34,7 @@ typedef struct {
     const GatherView *views;
     int view_count;
     const CtGeometry *geometry;
+    bool resumes; /* for a stack: the sums start from `out` */
 } Gather;
 
 /* One image line, as seen from the rays of a view: ray e crosses it at shift + scale * rays[e]. */

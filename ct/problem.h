@@ -21,7 +21,8 @@ bool ct_locate_axis(const CtScan *scan, Readouts readouts, double *centre, doubl
 
 Problem *ct_problem_create(const CtScan *scan, Readouts readouts, CtOptions options, Error *error);
 
-/* The direct images of up to CT_STACK slices, the same as one by one but faster. A slice that fails gets NULL. */
+/* The direct images of up to CT_STACK slices, the same as one by one but faster. A slice that fails, or has no
+ * readouts, gets NULL. */
 void ct_direct_problems(const CtScan *scan, const Readouts *readouts, int count, CtOptions options, Problem **problems);
 
 /* What one problem will need, at the most, unless the object is much wider than the image. */

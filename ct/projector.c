@@ -180,7 +180,7 @@ static void adjoint(Operator *op, const float *data, float *image) {
         tabulate_view(self, &self->views[view], data + (size_t)view * self->geometry.cells);
     for (int axis = 0; axis < 2; axis++)
         gather_views((PointGrid){&self->geometry, axis, true}, self->gathered[axis], self->gathered_count[axis], 1,
-                     self->running[axis]);
+                     false, self->running[axis]);
 #pragma omp parallel for
     for (int row = 0; row < op->rows; row++) {
         const float *along_row = self->running[0] + (size_t)row * (op->columns + 1);

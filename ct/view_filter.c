@@ -9,6 +9,8 @@ bool view_filter_init(ViewFilter *filter, int cells, Arena *arena) {
     *filter = (ViewFilter){.cells = cells, .length = 16, .threads = omp_get_max_threads()};
     while (filter->length < 2 * cells)
         filter->length *= 2;
+    if (filter->length > 32 && filter->length / 8 * 5 >= 2 * cells)
+        filter->length = filter->length / 8 * 5;
     filter->response = NEW(arena, float, filter->length);
     filter->work = NEW(arena, Complex, (size_t)filter->threads * 2 * filter->length);
     filter->fft = fft_plan(filter->length);

@@ -50,15 +50,17 @@ static void transfer(const Result *result, int slice, float *kept, bool to_resul
     }
 }
 
-static bool recall(void *context, const Result *result, int index, SliceSummary *summary) {
+static bool remembers(void *context, const Result *result, int index) {
     const Slice *slice = &result->scan->slices[index];
     const Entry *entry = &((Early *)context)->entries[slice->id];
-    if (!is_current(entry->kept, result->scan, slice) || entry->method != result->settings.method ||
-        result->phase.values || result->made.components->values /* neither is kept */)
-        return false;
+    return is_current(entry->kept, result->scan, slice) && entry->method == result->settings.method &&
+           !result->phase.values && !result->made.components->values; /* neither is kept */
+}
+
+static void recall(void *context, const Result *result, int index, SliceSummary *summary) {
+    const Entry *entry = &((Early *)context)->entries[result->scan->slices[index].id];
     transfer(result, index, entry->pixels, true);
     *summary = entry->summary;
-    return true;
 }
 
 static void keep(void *context, const Result *result, int index, const SliceSummary *summary) {
@@ -94,7 +96,7 @@ static void show_direct(void *context, const Result *result, int index, bool by_
 Early *early_create(void (*show)(void *context, const Result *result, int slice, bool by_grappa), void *context) {
     Early *early = malloc(sizeof *early);
     if (early)
-        *early = (Early){{recall, show_direct, keep, early}, show, .context = context};
+        *early = (Early){{remembers, recall, show_direct, keep, early}, show, .context = context};
     return early;
 }
 

@@ -70,11 +70,11 @@ static void describe_series(const Result *result, const Certification *certifica
                              arena_print(arena, "Total-variation %s", task), .volume = &made->image};
     if (!method_is_learned(settings->method))
         return;
-    const char *learned =
-        arena_print(arena,
-                    "Learned %s (%s, model %s, %d steps, guidance %g), held to the measurements. "
-                    "It may add or remove structure: compare with series 1.",
-                    task, name, settings->model->graph->checksum, settings->sampler.steps, settings->sampler.guidance);
+    const char *learned = arena_print(arena,
+                                      "Learned %s (%s, model %s, %d steps, guidance %g), %sheld to the measurements. "
+                                      "It may add or remove structure: compare with series 1.",
+                                      task, name, settings->model->graph->checksum, settings->sampler.steps,
+                                      settings->sampler.guidance, result->is_blind ? "not " : "");
     series[1] = (Series){SERIES_OF_METHOD,
                          SERIES_LEARNED,
                          arena_print(arena, "Learned (%s), research use", name),

@@ -151,7 +151,11 @@ bool restoration_run(Restoration *self, const Volume *given, const Study *study,
                      const Settings *settings, Error *error) {
     Result *result = &self->result;
     Volume input = *given;
-    *result = (Result){.study = study, .sources = self->sources, .problem = problem, .settings = *settings};
+    *result = (Result){.study = study,
+                       .sources = self->sources,
+                       .problem = problem,
+                       .settings = *settings,
+                       .is_blind = self->degradation.kind == DEGRADE_UNKNOWN};
     int own[2] = {input.columns, input.rows}, other[2], *size = self->simulates ? own : other;
     if (!(choose_scale(self, &input) || OUT_OF_MEMORY(error)) ||
         !degradation_size(&self->degradation, own, !self->simulates, other, error) ||

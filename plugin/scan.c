@@ -99,10 +99,8 @@ Problem *scan_problem(const Scan *scan, int slice, Readouts readouts, DirectOpti
         (MriOptions){options.unfolding, direct_only, options.phase ? scan->phase_reference : NULL}, error);
 }
 
-void scan_direct_problems(const Scan *scan, int first, int count, DirectOptions options, Problem **problems) {
-    Readouts readouts[CT_STACK];
-    for (int i = 0; i < count; i++)
-        readouts[i] = scan_readouts(scan, first + i);
+void scan_direct_problems(const Scan *scan, const Readouts *readouts, int count, DirectOptions options,
+                          Problem **problems) {
     ct_direct_problems(scan_ct(scan), readouts, count, (CtOptions){options.filter, options.rings, .direct_only = true},
                        problems);
 }

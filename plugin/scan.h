@@ -126,8 +126,9 @@ typedef struct {
 Problem *scan_problem(const Scan *scan, int slice, Readouts readouts, DirectOptions options, bool direct_only,
                       Error *error);
 
-/* ct_direct_problems, for slices from `first` on. */
-void scan_direct_problems(const Scan *scan, int first, int count, DirectOptions options, Problem **problems);
+/* ct_direct_problems, for a CT scan. */
+void scan_direct_problems(const Scan *scan, const Readouts *readouts, int count, DirectOptions options,
+                          Problem **problems);
 
 /* What a problem takes, for the largest slice. */
 size_t scan_working_bytes(const Scan *scan, bool direct_only);

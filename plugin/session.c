@@ -73,6 +73,16 @@ static void run_job(Queue *queue, SliceJob job) {
     pthread_mutex_unlock(&queue->lock);
 }
 
+/* The direct problems of those slices that no earlier run has made. */
+static void build_stack(const Result *result, int first, int count, Problem **problems) {
+    const SliceHooks *hooks = result->settings.hooks;
+    Readouts readouts[CT_STACK] = {0};
+    for (int i = 0; i < count; i++)
+        if (!hooks || !hooks->remembers(hooks->context, result, first + i))
+            readouts[i] = scan_readouts(result->scan, first + i);
+    scan_direct_problems(result->scan, readouts, count, result->settings.direct, problems);
+}
+
 /* Takes slices until `end`. */
 static void work(Queue *queue, Worker *worker, int end) {
     Session *session = queue->session;
@@ -88,7 +98,7 @@ static void work(Queue *queue, Worker *worker, int end) {
             return;
         Problem *ready[CT_STACK] = {0};
         if (count > 1 && !queue->round)
-            scan_direct_problems(session->result.scan, first, count, settings->direct, ready);
+            build_stack(&session->result, first, count, ready);
         for (int slice = first; slice < first + count; slice++)
             run_job(queue, (SliceJob){&session->result, queue->round, slice, &session->slices[slice], worker->sampler,
                                       ready[slice - first]});
@@ -116,7 +126,7 @@ static bool choose_lanes(Session *session, Error *error) {
     size_t pixels = (size_t)grid->columns * (scan_is_ct(scan) ? grid->rows : scan_mri(scan)->grid[1]);
     size_t lane = scan_working_bytes(scan, method == METHOD_DIRECT);
     bool stacks = method == METHOD_DIRECT && scan_is_ct(scan) && !scan_ct(scan)->is_cone &&
-                  !session->result.settings.hooks && CT_STACK * lane < session->budget.limit / 4;
+                  CT_STACK * lane < session->budget.limit / 4;
     session->stack = stacks ? CT_STACK : 1;
     lane *= MIN(session->stack, session->slice_count);
     if (method_is_learned(method))

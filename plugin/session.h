@@ -15,8 +15,9 @@ typedef struct {
 
 /* For a scan that is reconstructed as it arrives. Called from several threads at once, and never in a round. */
 typedef struct {
-    /* Fills the slice from an earlier run, if that is still right. */
-    bool (*recall)(void *context, const Result *result, int slice, SliceSummary *summary);
+    /* Whether an earlier run's slice is still right; and fills the slice from it. */
+    bool (*remembers)(void *context, const Result *result, int slice);
+    void (*recall)(void *context, const Result *result, int slice, SliceSummary *summary);
     void (*show_direct)(void *context, const Result *result, int slice, bool by_grappa);
     void (*keep)(void *context, const Result *result, int slice, const SliceSummary *summary);
     void *context;
@@ -58,6 +59,7 @@ struct Result {
     Volume direct, phase; /* `values` is NULL where there is none */
     MethodVolumes made;
     bool undersampled, by_grappa;
+    bool is_blind;                /* the operator is unknown, so nothing holds the image to the data */
     double residual, noise_level; /* of the slice with the largest residual; the level is 0 for a direct image, and the
                                      residual NaN where it is not known */
     double residual_over_noise;   /* the largest over slices */

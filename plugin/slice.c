@@ -155,7 +155,9 @@ bool slice_reconstruct(const SliceJob *job, Error *error) {
     const SliceHooks *hooks = job->round ? NULL : settings->hooks;
     SliceState *state = job->state;
     Readouts readouts = job->round ? job->round->readouts[job->index] : scan_readouts(result->scan, job->index);
-    if (!readouts.count || (hooks && hooks->recall(hooks->context, result, job->index, &state->summary))) {
+    if (!readouts.count || (hooks && hooks->remembers(hooks->context, result, job->index))) {
+        if (readouts.count)
+            hooks->recall(hooks->context, result, job->index, &state->summary);
         if (hooks)
             hooks->show_direct(hooks->context, result, job->index, state->summary.by_grappa);
         return true;

@@ -108,11 +108,15 @@ bool process_deliver(Folder folder, const Output *output, Error *error) {
 
 typedef struct {
     timer_t timer;
-    time_t seconds;
+    time_t seconds, fed;
 } Watchdog;
 
 static void feed(void *context, bool is_last) {
-    const Watchdog *watchdog = context;
+    Watchdog *watchdog = context;
+    time_t now = time(NULL);
+    if (!is_last && now == watchdog->fed) /* a system call for each row would slow the reading */
+        return;
+    watchdog->fed = is_last ? 0 : now;
     timer_settime(watchdog->timer, 0, &(struct itimerspec){.it_value.tv_sec = is_last ? 0 : watchdog->seconds}, NULL);
     blamed = is_last ? NULL : DAMAGED_HDF5;
 }

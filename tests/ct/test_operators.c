@@ -141,7 +141,7 @@ TEST(noise_is_found_from_the_data) {
 }
 
 TEST(a_stack_is_its_slices) {
-    enum { VIEWS = 21, SLICES = 5 };
+    enum { VIEWS = 127, SLICES = 5 }; /* more views than FBP tabulates at once */
     for (int path = 0; use_path(path); path++)
         for (Beam beam = BEAM_PARALLEL; beam <= BEAM_FAN_ARC; beam++) {
             SCRATCH(scratch);
@@ -150,7 +150,7 @@ TEST(a_stack_is_its_slices) {
             float angles[VIEWS], *alone = NEW(&scratch, float, size + pixels), *images[SLICES], *sinograms[SLICES];
             FbpSlice slices[SLICES];
             for (int i = 0; i < VIEWS; i++)
-                angles[i] = 0.3F * (float)i;
+                angles[i] = 0.049F * (float)i;
             for (int i = 0; i < SLICES; i++) {
                 images[i] = NEW(&scratch, float, pixels);
                 sinograms[i] = NEW(&scratch, float, size);

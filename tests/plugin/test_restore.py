@@ -1,13 +1,16 @@
 """The image problems, on measurements made without the product."""
 
 import numpy as np
+import onnx
 import pytest
 import SimpleITK
 from PIL import Image
 from scipy import ndimage
 
 from tests.dicom_checks import assert_valid, brightest_place
-from tests.scans import Output, ct_scan, ct_truth, rms, run
+from tests.scans import ROOT, Output, ct_scan, ct_truth, rms, run
+from training import model_files
+from training.recipes import RECIPES
 
 TRUTH = ct_truth()
 NOISE = np.random.default_rng(0).normal(size=TRUTH.shape)
@@ -53,6 +56,15 @@ def test_the_default_comes_closer_to_the_truth(restore, problem):
 def test_the_other_methods_deblur(restore, method):
     out = restore(MEASURED["blur:2"], "blur:2", "--method", method, "--samples", 0)
     assert rms(out[2] - TRUTH) < 0.85 * rms(out[1] - TRUTH)
+
+
+def test_only_a_known_problem_is_said_to_be_held_to_its_measurements(restore, tmp_path):
+    out = restore(MEASURED["upsample:4"], "upsample:4", "--samples", 0)
+    assert ", held to the measurements" in out.files[2][0].DerivationDescription
+    metadata, model = model_files.describe("image", "unknown", RECIPES["image"]["unknown"]), tmp_path / "unknown.onnx"
+    model_files.write(onnx.load(ROOT / "models/image-upsample.onnx"), metadata, model)
+    out = restore(MEASURED["blur:2"], "unknown", "--model", model, "--method", "cosign", "--samples", 0)
+    assert ", not held to the measurements" in out.files[2][0].DerivationDescription
 
 
 def test_phase_retrieval(restore):

@@ -17,6 +17,7 @@ SCANS = {
     "ct": lambda: ct_scan(slices=3),
     "mri": lambda: mri_scan(slices=5, mixing=MIXING),
     "flagged mri": lambda: with_slice_flags(mri_scan(slices=3, mixing=MIXING)),
+    "full ct": lambda: with_slice_flags(ct_scan(71, slices=11)),
     "full mri": lambda: with_slice_flags(mri_scan(1, (48, 40), encoded=(96, 40), slices=2)),
 }
 

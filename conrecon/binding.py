@@ -108,6 +108,45 @@ class Degradation(Problem):
         self._open("degradation", problem.encode(), size, _floats(measured), ctypes.c_double(noise))
 
 
+class _CtGeometry(ctypes.Structure):
+    """ct/geometry.h"""
+
+    _fields_ = (
+        *((name, ctypes.c_int) for name in ("beam", "cells")),
+        *((name, ctypes.c_double) for name in ("pitch", "centre", "source_to_axis", "source_to_detector")),
+        *((name, ctypes.c_int) for name in ("columns", "rows")),
+        ("pixel", ctypes.c_double * 2),
+    )
+
+
+class CtProjector(Problem):
+    """`forward` and `adjoint` alone, for a centred detector that passes through the axis. Lengths are in pixels."""
+
+    def __init__(self, beam: str, angles: Sequence[float], size: int, cells: int, pitch: float, source: float) -> None:
+        kind = ("parallel", "fan-flat", "fan-arc").index(beam)
+        geometry = _CtGeometry(kind, cells, pitch, (cells - 1) / 2, source, source, size, size, (1, 1))
+        self._handle = _call("projector", ctypes.byref(geometry), _floats(angles), len(angles), returns=ctypes.c_void_p)
+        self.shape, self.data = (size, size, 1), np.zeros(len(angles) * cells, np.float32)
+
+
+class Winograd(ctypes.Structure):
+    """recon/winograd.h; the arrays are addresses."""
+
+    _fields_ = (
+        *((name, ctypes.c_int) for name in ("rows", "columns", "inputs", "outputs")),
+        *((name, ctypes.c_void_p) for name in ("source", "target", "bias", "shift", "residual")),
+        ("relu", ctypes.c_bool),
+        ("weights", ctypes.c_void_p),
+    )
+    PANEL = 16
+
+    def run(self) -> None:
+        _call("winograd", ctypes.byref(self), None)
+
+    def add_gradient(self, sums: np.ndarray) -> None:
+        _call("winograd", ctypes.byref(self), sums)
+
+
 def perceptual(path: Path, first: np.ndarray, second: np.ndarray) -> float:
     """Of two images between 0 and 1."""
     distance = np.zeros(1)

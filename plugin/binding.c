@@ -1,6 +1,7 @@
 /* Flat functions for conrecon/binding.py, through which the training code, the tests and the studies reach the
  * operators and the engine. With the public interface they make the Python package's module. */
 #include <dlfcn.h>
+#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@
 #include "plugin/session.h"
 #include "recon/degradation.h"
 #include "recon/engine.h"
+#include "recon/winograd.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -41,6 +43,19 @@ EXPORTED Problem *binding_problem(const Scan *scan, int slice, double facts[6], 
     return describe(
         scan_problem(scan, slice, scan_readouts(scan, slice), (DirectOptions){.filter = FILTER_RAMP}, false, error),
         facts, data);
+}
+
+/* A CT operator with no data. */
+EXPORTED Problem *binding_projector(const CtGeometry *geometry, const float *angles, int views) {
+    Arena arena = {0};
+    Problem *problem = NEW(&arena, Problem, 1);
+    if (!problem)
+        return NULL;
+    problem->arena = arena;
+    if ((problem->op = ct_projector_create(geometry, angles, views, &problem->arena)))
+        return problem;
+    problem_free(problem);
+    return NULL;
 }
 
 EXPORTED void binding_problem_free(Problem *problem) { problem_free(problem); }
@@ -123,6 +138,19 @@ EXPORTED bool binding_network(const char *path, const char *module, const Shape 
     engine_free(engine);
     graph_free(graph);
     return done;
+}
+
+/* Runs the layer, or with `sums` adds its weights' gradient to them. */
+EXPORTED bool binding_winograd(const Winograd *layer, float *sums) {
+    SCRATCH(scratch);
+    size_t size = winograd_work_size(layer);
+    int threads = sums ? 1 : omp_get_max_threads();
+    float *work = NEW(&scratch, float, threads *size);
+    if (work && sums)
+        winograd_add_gradient(layer, sums, work);
+    else if (work)
+        winograd_run(layer, work, size, threads);
+    return work;
 }
 
 EXPORTED void binding_calibration_free(Calibration *calibration) {

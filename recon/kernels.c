@@ -87,18 +87,24 @@ ALWAYS_INLINE void multiply(const float *in, size_t in_stride, const float *weig
         simd_store(out + i / VECTORS * out_stride + i % VECTORS * LANES, sums[i / VECTORS][i % VECTORS]);
 }
 
+static void read_tiles(const Winograd *layer, int first_tile, int count, float *in) {
+    int across = (layer->columns + 3) / 4;
+    size_t plane = winograd_plane(layer->inputs), stride = (layer->inputs + 15) & ~15;
+    for (int tile = 0; tile < count; tile++) {
+        int top = (first_tile + tile) / across * 4, left = (first_tile + tile) % across * 4;
+        if (top > 0 && left > 0 && top + 4 < layer->rows && left + 4 < layer->columns)
+            read_tile(layer, top, left, true, in + tile * stride, plane);
+        else
+            read_tile(layer, top, left, false, in + tile * stride, plane);
+    }
+}
+
 static void winograd_batch(const Winograd *layer, int first_tile, int count, float *work) {
     int across = (layer->columns + 3) / 4, inputs = layer->inputs;
     size_t in_plane = winograd_plane(inputs), out_plane = winograd_plane(layer->outputs);
     size_t in_stride = (inputs + 15) & ~15, out_stride = layer->outputs;
     float *in = work, *out = work + WINOGRAD_POINTS * in_plane;
-    for (int tile = 0; tile < count; tile++) {
-        int top = (first_tile + tile) / across * 4, left = (first_tile + tile) % across * 4;
-        if (top > 0 && left > 0 && top + 4 < layer->rows && left + 4 < layer->columns)
-            read_tile(layer, top, left, true, in + tile * in_stride, in_plane);
-        else
-            read_tile(layer, top, left, false, in + tile * in_stride, in_plane);
-    }
+    read_tiles(layer, first_tile, count, in);
     const float *weights = layer->weights;
     for (size_t point = 0; point < WINOGRAD_POINTS; point++)
         for (int panel = 0; panel < layer->outputs; panel += WINOGRAD_PANEL, weights += (size_t)inputs * WINOGRAD_PANEL)
@@ -110,4 +116,69 @@ static void winograd_batch(const Winograd *layer, int first_tile, int count, flo
                    out_plane);
 }
 
-const ReconKernels THESE_KERNELS(recon_kernels) = {winograd_batch};
+/* A, the transpose of transform_output: from four vectors to six. */
+ALWAYS_INLINE void spread_output(Floats *m, ptrdiff_t step) {
+    Floats even = m[0] + m[2 * step], odd = m[step] + m[3 * step];
+    Floats wide_even = m[0] + 4 * m[2 * step], wide_odd = 2 * m[step] + 8 * m[3 * step];
+    m[5 * step] = m[3 * step];
+    m[step] = even + odd;
+    m[2 * step] = even - odd;
+    m[3 * step] = wide_even + wide_odd;
+    m[4 * step] = wide_even - wide_odd;
+}
+
+static void read_target_tile(Winograd layer, int top, int left, float *points, size_t plane) {
+    for (int channel = 0; channel < layer.outputs; channel += LANES) {
+        Floats m[WINOGRAD_POINTS];
+        for (ptrdiff_t row = 0; row < 4; row++) {
+            for (ptrdiff_t column = 0; column < 4; column++) {
+                ptrdiff_t y = top + row, x = left + column;
+                m[6 * row + column] = y < layer.rows && x < layer.columns
+                                          ? simd_load(layer.target + (y * layer.columns + x) * layer.outputs + channel)
+                                          : (Floats){0};
+            }
+            spread_output(m + 6 * row, 1);
+        }
+        for (int column = 0; column < 6; column++) {
+            spread_output(m + column, 6);
+            for (int point = column; point < WINOGRAD_POINTS; point += 6)
+                simd_store(points + point * plane + channel, m[point]);
+        }
+    }
+}
+
+/* sums[inputs][panel] += in[count][inputs]^T out[count][panel] */
+ALWAYS_INLINE void correlate(const float *in, size_t inputs, const float *out, size_t out_stride, size_t count,
+                             float *sums) {
+    enum { HELD = 8 };
+    for (size_t input = 0; input < inputs; input += HELD / VECTORS, sums += (size_t)HELD * LANES) {
+        Floats held[HELD];
+#pragma GCC unroll 8
+        for (size_t i = 0; i < HELD; i++)
+            held[i] = simd_load(sums + i * LANES);
+        for (size_t tile = 0; tile < count; tile++)
+#pragma GCC unroll 8
+            for (size_t i = 0; i < HELD; i++)
+                held[i] +=
+                    in[tile * inputs + input + i / VECTORS] * simd_load(out + tile * out_stride + i % VECTORS * LANES);
+#pragma GCC unroll 8
+        for (size_t i = 0; i < HELD; i++)
+            simd_store(sums + i * LANES, held[i]);
+    }
+}
+
+static void winograd_gradient(const Winograd *layer, int first_tile, int count, float *sums, float *work) {
+    int across = (layer->columns + 3) / 4;
+    size_t inputs = layer->inputs, outputs = layer->outputs;
+    size_t in_plane = winograd_plane(layer->inputs), out_plane = winograd_plane(layer->outputs);
+    float *in = work, *out = work + WINOGRAD_POINTS * in_plane;
+    read_tiles(layer, first_tile, count, in);
+    for (int tile = 0; tile < count; tile++)
+        read_target_tile(*layer, (first_tile + tile) / across * 4, (first_tile + tile) % across * 4,
+                         out + tile * outputs, out_plane);
+    for (size_t point = 0; point < WINOGRAD_POINTS; point++)
+        for (size_t panel = 0; panel < outputs; panel += WINOGRAD_PANEL, sums += inputs * WINOGRAD_PANEL)
+            correlate(in + point * in_plane, inputs, out + point * out_plane + panel, outputs, count, sums);
+}
+
+const ReconKernels THESE_KERNELS(recon_kernels) = {winograd_batch, winograd_gradient};

@@ -49,3 +49,9 @@ void winograd_run(const Winograd *layer, float *work, size_t work_stride, int th
         kernels->winograd_batch(layer, first, MIN(WINOGRAD_BATCH, tiles - first),
                                 work + omp_get_thread_num() * work_stride);
 }
+
+void winograd_add_gradient(const Winograd *layer, float *sums, float *work) {
+    int tiles = (layer->rows + 3) / 4 * ((layer->columns + 3) / 4);
+    for (int first = 0; first < tiles; first += WINOGRAD_BATCH)
+        SELECT_KERNELS(recon_kernels)->winograd_gradient(layer, first, MIN(WINOGRAD_BATCH, tiles - first), sums, work);
+}

@@ -27,8 +27,13 @@ size_t winograd_work_size(const Winograd *layer);
 
 void winograd_run(const Winograd *layer, float *work, size_t work_stride, int threads);
 
+/* For training, on the calling thread. `target` holds a loss's gradient, and `inputs` is a multiple of WINOGRAD_PANEL
+ * too. Adds the gradient of `weights` to `sums`, in their layout. */
+void winograd_add_gradient(const Winograd *layer, float *sums, float *work);
+
 typedef struct {
     void (*winograd_batch)(const Winograd *layer, int first_tile, int count, float *work);
+    void (*winograd_gradient)(const Winograd *layer, int first_tile, int count, float *sums, float *work);
 } ReconKernels;
 
 DECLARE_KERNELS(ReconKernels, recon_kernels);

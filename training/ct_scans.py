@@ -7,6 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from .cpu_projector import CpuProjector
 from .ct_twin import CtProblem, Geometry, Projector, sharpen, to_columns
 from .images import SIZE, ImageBank
 from .problem import OPERATOR_ERROR
@@ -50,7 +51,7 @@ def _geometries() -> list[tuple[Geometry, float]]:
 
 @cache
 def _projector(geometry: Geometry) -> Projector:
-    return Projector(geometry)
+    return (Projector if torch.get_default_device().type == "cuda" else CpuProjector)(geometry)
 
 
 def _circle(radius: Tensor | float) -> Tensor:
@@ -84,6 +85,7 @@ class CtScans:
     def images(self, batch: int) -> Tensor:
         shape = (batch, 1, 1, 1)
         images = add_lesions(self.bank.draw(batch, upright=0.7, filling=0.2), 0.2)
+        images = add_lesions(images, 0.14, count=20, largest=0.035, share=0.5)
         images = images + (images - 0.56).clamp(min=0) * uniform(-0.25, 0.4, *shape)  # bone and contrast agent
         images = torch.where(chance(0.1, *shape), shelled_objects(batch), images)
         images = images * torch.where(chance(0.08, *shape), log_uniform(0.5, 1.8, *shape), uniform(0.98, 1.02, *shape))

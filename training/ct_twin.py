@@ -6,7 +6,8 @@ Lengths are in pixels. Inside this file images are [pixels, batch] and sinograms
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -40,15 +41,19 @@ class Projector:
             offsets = geometry.source_distance * tilts.sin()
         axis = torch.arange(self.size) - (self.size - 1) / 2
         self.support = torch.hypot(axis[:, None], axis[None, :]) <= offsets[-1]
-        entries = [self._view(view, angle, tilts, offsets) for view, angle in enumerate(geometry.angles)]
-        rays, pixels, weights = (torch.cat(part) for part in zip(*entries, strict=True))
-        shape = (self.views * self.columns, self.size**2)
-        self.matrix = SparseMatrix(rays, pixels, weights / math.sqrt(self.size), shape)
+        self._views = [(view, angle, tilts, offsets) for view, angle in enumerate(geometry.angles)]
         angles = torch.tensor(geometry.angles)
         footprint = torch.maximum(angles.cos().abs(), angles.sin().abs()) * self.ray_density
         self.sharpening = ((1 + footprint**2) / 24).clamp(max=0.15)[:, None, None]
-        self.padded = 1 << (2 * self.columns - 1).bit_length()
+        power = 1 << (2 * self.columns - 1).bit_length()
+        self.padded = power // 8 * 5 if power // 8 * 5 >= 2 * self.columns else power
         self.frequency = torch.fft.rfftfreq(self.padded)[:, None] * self.ray_density  # cycles a pixel
+
+    @cached_property
+    def matrix(self) -> SparseMatrix:
+        entries = [self._view(*view) for view in self._views]
+        rays, pixels, weights = (torch.cat(part) for part in zip(*entries, strict=True))
+        return SparseMatrix(rays, pixels, weights / math.sqrt(self.size), (self.views * self.columns, self.size**2))
 
     def _view(self, view: int, angle: float, tilts: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each cell's overlap with the pixels of each image line that its rays cross."""
@@ -102,6 +107,33 @@ def to_columns(images: Tensor) -> Tensor:
     return images.flatten(1).T.contiguous()
 
 
+class _HardStep(torch.autograd.Function):
+    """x + V A^T (A V A^T + N)^-1 (y - A x). Its gradient is that of the exact solution, from one more solve: a
+    gradient through the iterations has spikes, which long chains do not survive."""
+
+    @staticmethod
+    def forward(context: Any, start: Tensor, variance: Tensor, problem: "CtProblem", iterations: int) -> Tensor:
+        projector = problem.projector
+        precondition = projector.preconditioner(variance, problem.variance)
+
+        def covariance(dual: Tensor) -> Tensor:
+            return torch.addcmul(projector.forward(variance * projector.adjoint(dual)), problem.variance, dual)
+
+        def explain(residual: Tensor) -> Tensor:
+            return projector.adjoint(conjugate_gradients(covariance, residual, iterations, (0, 1), precondition))
+
+        pull = explain(problem.data - projector.forward(start))
+        context.projector, context.explain = projector, explain
+        context.save_for_backward(variance, pull)
+        return torch.addcmul(start, variance, pull)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        variance, pull = context.saved_tensors
+        unmeasured = gradients[0] - context.explain(context.projector.forward(variance * gradients[0]))
+        return unmeasured, unmeasured * pull, None, None
+
+
 @dataclass
 class CtProblem(Problem):
     projector: Projector
@@ -115,15 +147,8 @@ class CtProblem(Problem):
         return columns.T.reshape(self.truth.shape).contiguous() * self.projector.support
 
     def solve(self, prior: Tensor, spread: Tensor, iterations: int) -> Tensor:
-        projector, start, variance = self.projector, to_columns(prior), to_columns(spread.expand_as(prior) ** 2)
-        dual = conjugate_gradients(
-            lambda p: torch.addcmul(projector.forward(variance * projector.adjoint(p)), self.variance, p),
-            self.data - projector.forward(start),
-            iterations,
-            (0, 1),
-            projector.preconditioner(variance, self.variance),
-        )
-        return self._to_images(torch.addcmul(start, variance, projector.adjoint(dual)))
+        variance = to_columns(spread.expand_as(prior) ** 2)
+        return self._to_images(_HardStep.apply(to_columns(prior), variance, self, iterations))
 
     def backprojection(self) -> Tensor:
         return self._to_images(self.projector.fbp(self.data))

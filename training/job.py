@@ -3,11 +3,13 @@
 import random
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from . import gan, losses, model_files
+from .cpu_layers import accelerated
 from .ct_scans import CtScans
 from .image_scans import ImageScans, PairScans
 from .mri_scans import MriScans
@@ -49,7 +51,11 @@ class Job:
         self.network = _resume(self.modality, self.stage, folders).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if self.recipe and self.recipe.renoise:
             self.network.backbone.requires_grad_(False)
-        self.evaluate = torch.compile(self.network, dynamic=False) if compiled else self.network
+        self.evaluate: Callable[..., Any] = self.network
+        if compiled:
+            self.evaluate = torch.compile(self.network, dynamic=False)
+        elif torch.get_default_device().type == "cpu":
+            self.evaluate = accelerated(self.network)
         self.optimiser = Optimiser(self.network)
         self.progress, self.loss, self.steps = torch.zeros(()), torch.zeros(()), 0
         self.shares = list(scans.shares) if self.recipe else [1.0]

@@ -30,11 +30,11 @@ def _inside(depth: Tensor, blur: Tensor) -> Tensor:
     return torch.sigmoid(depth / blur)
 
 
-def add_lesions(images: Tensor, contrast: float) -> Tensor:
-    """A few small blobs in the tissue of some images, so that the prior does not learn to erase them."""
+def add_lesions(images: Tensor, contrast: float, count: int = 4, largest: float = 0.1, share: float = 0.3) -> Tensor:
+    """Small blobs in the tissue of a share of the images, so that the prior does not learn to erase them."""
     batch = len(images)
-    blobs = _inside(_depth(*_warped_grid(batch), 4, (0.012, 0.1), 0.55), uniform(0.25, 0.7, batch, 1, 1, 1))
-    heights = uniform(-contrast, contrast, batch, 4, 1, 1) * chance(0.3, batch, 1, 1, 1)
+    blobs = _inside(_depth(*_warped_grid(batch), count, (0.012, largest), 0.55), uniform(0.25, 0.7, batch, 1, 1, 1))
+    heights = uniform(-contrast, contrast, batch, count, 1, 1) * chance(share, batch, 1, 1, 1)
     return (images + (blobs * heights).sum(1, keepdim=True) * (4 * images).clamp(max=1)).clamp(min=0)
 
 

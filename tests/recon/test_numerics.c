@@ -5,6 +5,7 @@
 
 #include "recon/linalg.h"
 #include "recon/numbers.h"
+#include "recon/winograd.h"
 
 TEST(quantiles_match_counting) {
     for (size_t count = 1; count < 60; count += 7) {
@@ -90,12 +91,34 @@ TEST(numbers_are_whole_texts) {
         assert_false(number_parse(refused[i], &value));
 }
 
+/* A convolution is linear in its weights: <conv(x, w), g> = <w, gradient>. */
+TEST(the_gradient_of_a_convolution_is_its_adjoint) {
+    enum { ROWS = 18, COLUMNS = 15, INPUTS = 32, OUTPUTS = 48 };
+    size_t pixels = (size_t)ROWS * COLUMNS, size = (size_t)WINOGRAD_POINTS * INPUTS * OUTPUTS;
+    for (int path = 0; use_path(path); path++) {
+        SCRATCH(scratch);
+        Winograd layer = {ROWS,
+                          COLUMNS,
+                          INPUTS,
+                          OUTPUTS,
+                          random_array(&scratch, pixels * INPUTS, 1),
+                          NEW(&scratch, float, pixels *OUTPUTS),
+                          .weights = random_array(&scratch, size, 2)};
+        float *work = NEW(&scratch, float, winograd_work_size(&layer)), *sums = NEW(&scratch, float, size);
+        winograd_run(&layer, work, 0, 1);
+        winograd_add_gradient(&layer, sums, work);
+        assert_near(vector_dot(layer.weights, sums, size) / vector_dot(layer.target, layer.target, pixels * OUTPUTS), 1,
+                    1e-5);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(quantiles_match_counting),
                                        cmocka_unit_test(long_sums_keep_their_precision),
                                        cmocka_unit_test(noise_is_normal_and_ignores_the_thread_count),
                                        cmocka_unit_test(poisson_draws_have_their_mean_as_variance),
                                        cmocka_unit_test(eigenvectors_and_cholesky_factors_meet_their_definitions),
+                                       cmocka_unit_test(the_gradient_of_a_convolution_is_its_adjoint),
                                        cmocka_unit_test(numbers_are_whole_texts)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -247,7 +247,8 @@ bool build_finish(Build *build) {
     problem->density = (float)build->views_a_turn / (float)MAX(grid->columns, grid->rows);
     problem->guess_error = GUESS_ERROR;
     problem->is_ill_conditioned = true;
-    problem->tv_weight = (float)(TV_WEIGHT / (typical_edge(mu, dense, pixels, work) * water));
+    if (!build->options.direct_only)
+        problem->tv_weight = (float)(TV_WEIGHT / (typical_edge(mu, dense, pixels, work) * water));
     problem->to_pixels = to_pixels;
     problem->adopt = adopt;
     to_pixels(problem, image, problem->direct);

@@ -2,7 +2,8 @@
 
     python -m validation.peers [ct] [others] [mri] [network] [reading] [limits] [interfaces]
 
-`others` needs: pip install algotom itk-rtk. ASTRA's CPU code has one thread, so each core gets a share of the slices.
+`others` needs algotom and itk-rtk from PyPI, and leapct from conda-forge.
+ASTRA's CPU code has one thread, so each core gets a share of the slices.
 """
 
 import ctypes
@@ -124,6 +125,19 @@ def rtk_iteration(data: Sinograms) -> float:
     return best_time(forward.Update, 1) + best_time(back.Update, 1)
 
 
+def leap(data: Sinograms, *directions: str) -> float:
+    """On the CPU, with its faster back-projector."""
+    model, (slices, views, cells) = importlib.import_module("leapctype").tomographicModels(), data.values.shape
+    model.set_gpu(-1)
+    model.set_parallelbeam(views, slices, cells, 1, 1, (slices - 1) / 2, (cells - 1) / 2, np.degrees(data.angles))
+    model.set_volume(data.size, data.size, slices, 1, 1)
+    model.set_projector("VD")
+    rays, volume = np.ascontiguousarray(data.values.swapaxes(0, 1)), data.images.copy()
+    seconds = sum(best_time(partial(getattr(model, direction), rays, volume), 3) for direction in directions)
+    assert np.corrcoef(volume.ravel(), data.images.ravel())[0, 1] > 0.5
+    return seconds
+
+
 def others(_: Path) -> None:
     algotom, data, sparse = (
         importlib.import_module("algotom.rec.reconstruction"),
@@ -138,7 +152,9 @@ def others(_: Path) -> None:
     ours = 8 * best_time(lambda: problem.adjoint(problem.forward(np.ones(problem.shape))), 20)
     rows = [
         compare(f"FBP, {data.name}: algotom", theirs, best_time(data.fbp, 8)),
+        compare("the same: LEAP's back-projection alone", leap(data, "backproject"), best_time(data.fbp, 8)),
         compare(f"projection and back, {sparse.name}: RTK", rtk_iteration(sparse), ours),
+        compare("the same: LEAP", leap(sparse, "project", "backproject"), ours),
         compare("the same: ASTRA", sparse.astra("FP") + sparse.astra("BP"), ours),
     ]
     print_table(HEADER, rows)

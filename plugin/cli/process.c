@@ -1,6 +1,7 @@
 #include "plugin/cli/process.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <omp.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -17,6 +18,7 @@
 
 /* Processor time that one row may take: over twenty times what all of a sound file needs. */
 enum { READ_SECONDS = 10, READ_BYTES_A_SECOND = 1 << 20 };
+enum { LARGEST_KEPT_BLOCK = 31 << 20 };
 
 static atomic_int holding, interrupts, stop_event = -1;
 static _Thread_local const char *volatile blamed;
@@ -57,6 +59,9 @@ void process_start(void) {
     static char fault_stack[1 << 16];
     static const int INTERRUPTS[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXCPU}, IGNORED[] = {SIGPIPE, SIGXFSZ};
     static const int FAULTS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGVTALRM};
+    /* The limits that malloc would grow to: what one stage frees then serves the next, with no page faults. */
+    mallopt(M_MMAP_THRESHOLD, LARGEST_KEPT_BLOCK);
+    mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_KEPT_BLOCK);
     stack_t before;
     if (sigaltstack(NULL, &before) == 0 && before.ss_flags & SS_DISABLE)
         sigaltstack(&(stack_t){.ss_sp = fault_stack, .ss_size = sizeof fault_stack}, NULL);

@@ -1,5 +1,6 @@
 #include "plugin/input/mrd_file.h"
 
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,7 +9,7 @@
 #include "recon/files.h"
 #include "recon/vectors.h"
 
-enum { BLOCK_ROWS = 32, MAX_ROWS = 1 << 26, METADATA_CACHE_BYTES = 1 << 18 };
+enum { BLOCK_ROWS = 32, MAX_ROWS = 1 << 26, METADATA_CACHE_BYTES = 1 << 18, SMALL_FILE_BYTES = 1 << 26 };
 
 typedef struct {
     ISMRMRD_AcquisitionHeader head;
@@ -121,9 +122,17 @@ static hssize_t list_length(hid_t dataset) {
     return H5Sget_simple_extent_ndims(space) <= 1 ? H5Sget_simple_extent_npoints(space) : -1;
 }
 
-static bool read_header(hid_t group, size_t file_bytes, Intake *intake, Error *error) {
-    __attribute__((cleanup(free_heap))) Heap heap = {.allowance = file_bytes};
+/* Of the file that holds it, which a link may have led to. */
+static size_t file_bytes(hid_t dataset) {
+    OWNED file = H5Iget_file_id(dataset);
+    hsize_t bytes = 0;
+    H5Fget_filesize(file, &bytes);
+    return bytes;
+}
+
+static bool read_header(hid_t group, Intake *intake, Error *error) {
     OWNED dataset = H5Dopen2(group, "xml", H5P_DEFAULT);
+    __attribute__((cleanup(free_heap))) Heap heap = {.allowance = file_bytes(dataset)};
     OWNED type = H5Dget_type(dataset);
     char *text = NULL;
     bool variable = H5Tis_variable_str(type) > 0;
@@ -134,8 +143,7 @@ static bool read_header(hid_t group, size_t file_bytes, Intake *intake, Error *e
     return intake_header(intake, text, strlen(text), error);
 }
 
-static bool read_rows(hid_t group, size_t file_bytes, Intake *intake, Error *error) {
-    OWNED dataset = H5Dopen2(group, "data", H5P_DEFAULT);
+static bool read_rows(hid_t dataset, Intake *intake, Error *error) {
     if (dataset < 0)
         return FAIL(error, "the file has a header but no readouts");
     const char *missing = NULL;
@@ -147,8 +155,9 @@ static bool read_rows(hid_t group, size_t file_bytes, Intake *intake, Error *err
                     missing ? missing : "one dimension");
     if (rows > MAX_ROWS)
         return FAIL(error, "the file has more than %d rows", MAX_ROWS);
+    size_t allowance = 4 * file_bytes(dataset);
     for (hssize_t first = 0; first < rows; first += BLOCK_ROWS) {
-        __attribute__((cleanup(free_heap))) Heap heap = {.allowance = 4 * file_bytes};
+        __attribute__((cleanup(free_heap))) Heap heap = {.allowance = allowance};
         hssize_t count = MIN(rows - first, BLOCK_ROWS);
         Row *block = NEW(&heap.arena, Row, count);
         if (!block || !read_range(dataset, type, first, count, &heap, block))
@@ -193,17 +202,69 @@ static bool find_group(hid_t file, const char *wanted, Groups *groups, Error *er
            FAIL(error, "it is HDF5 but not ISMRMRD, Data Exchange or NXtomo: no group has an 'xml' header");
 }
 
-static bool read_file(const char *path, Intake *intake, Error *error) {
-    size_t bytes;
-    if (!file_size(path, &bytes, error))
-        return false;
-    OWNED access = H5Pcreate(H5P_FILE_ACCESS);
+static void *image_allocate(size_t size, H5FD_file_image_op_t purpose, void *arena) {
+    (void)purpose;
+    return arena_allocate(arena, size, 1);
+}
+
+static herr_t image_keep(void *image, H5FD_file_image_op_t purpose, void *arena) {
+    (void)image, (void)purpose, (void)arena;
+    return 0;
+}
+
+static void *share_arena(void *arena) { return arena; }
+
+static herr_t keep_arena(void *arena) {
+    (void)arena;
+    return 0;
+}
+
+/* With an `image`, the whole file is read into it at once, in place of three system calls a row. The arena's large
+ * pages are what makes that copy cheap. */
+static hid_t file_access(Arena *image) {
+    hid_t access = H5Pcreate(H5P_FILE_ACCESS);
     H5Pset_file_locking(access, false, true);
     /* Each row's samples are an entry of this cache, and are read once. A small one stays in the processor's. */
     H5AC_cache_config_t cache = {.version = H5AC__CURR_CACHE_CONFIG_VERSION};
     H5Pget_mdc_config(access, &cache);
     cache.initial_size = cache.min_size = cache.max_size = METADATA_CACHE_BYTES;
     H5Pset_mdc_config(access, &cache);
+    if (image) {
+        H5Pset_fapl_core(access, 1, false);
+        H5Pset_file_image_callbacks(access, &(H5FD_file_image_callbacks_t){.image_malloc = image_allocate,
+                                                                           .image_free = image_keep,
+                                                                           .udata_copy = share_arena,
+                                                                           .udata_free = keep_arena,
+                                                                           .udata = image});
+    }
+    return access;
+}
+
+/* A file in memory cannot follow links to others. */
+static bool lies_in(hid_t dataset, const char *path) {
+    char name[PATH_MAX];
+    OWNED creation = H5Dget_create_plist(dataset);
+    return H5Pget_layout(creation) == H5D_CHUNKED && H5Fget_name(dataset, name, sizeof name) > 0 &&
+           strcmp(name, path) == 0;
+}
+
+static bool read_data(const char *path, const char *name, hid_t group, Intake *intake, Error *error) {
+    SCRATCH(image);
+    OWNED on_disk = H5Dopen2(group, "data", H5P_DEFAULT);
+    if (file_bytes(on_disk) > SMALL_FILE_BYTES || !lies_in(on_disk, path))
+        return read_rows(on_disk, intake, error);
+    OWNED access = file_access(&image);
+    OWNED file = H5Fopen(path, H5F_ACC_RDONLY, access);
+    OWNED copy = H5Gopen2(file, name, H5P_DEFAULT);
+    OWNED in_memory = H5Dopen2(copy, "data", H5P_DEFAULT);
+    return read_rows(in_memory < 0 ? on_disk : in_memory, intake, error);
+}
+
+static bool read_file(const char *path, Intake *intake, Error *error) {
+    size_t bytes;
+    if (!file_size(path, &bytes, error))
+        return false;
+    OWNED access = file_access(NULL);
     OWNED file = H5Fopen(path, H5F_ACC_RDONLY, access);
     if (file < 0)
         return FAIL(error, H5Fis_hdf5(path) > 0 ? "the HDF5 file is truncated or damaged" : "it is not an HDF5 file");
@@ -214,7 +275,7 @@ static bool read_file(const char *path, Intake *intake, Error *error) {
     if (!find_group(file, intake->options.group, &groups, error))
         return false;
     OWNED group = H5Gopen2(file, groups.name, H5P_DEFAULT);
-    return read_header(group, bytes, intake, error) && read_rows(group, bytes, intake, error);
+    return read_header(group, intake, error) && read_data(path, groups.name, group, intake, error);
 }
 
 bool mrd_file_read(const char *path, Intake *intake, Error *error) {

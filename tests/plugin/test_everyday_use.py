@@ -3,6 +3,7 @@
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import numpy as np
 import onnx
 import pytest
@@ -51,6 +52,17 @@ def test_runs_at_once_share_a_read_only_input(recon, tmp_path):
         first, *others = pool.map(lambda _: recon(path, "--method", "tv", "--threads", 1)[2], range(3))
     assert all(np.array_equal(first, other) for other in others)
     assert path.read_bytes() == before
+
+
+def test_a_large_file_and_a_link_to_it_read_as_a_small_one(recon, tmp_path):
+    path = mri_scan(1).write(tmp_path / "scan.h5")
+    expected = recon(path)[1]
+    with path.open("ab") as file:
+        file.truncate(100 << 20)
+    with h5py.File(tmp_path / "link.h5", "w") as file:
+        file["dataset"] = h5py.ExternalLink("scan.h5", "dataset")
+    assert np.array_equal(recon(path)[1], expected)
+    assert np.array_equal(recon(tmp_path / "link.h5")[1], expected)
 
 
 @pytest.mark.reported("MagneticResonanceImaging/MRIReco.jl#138")

@@ -1,5 +1,6 @@
 """The loss of each training stage."""
 
+import random
 from collections.abc import Callable
 
 import torch
@@ -12,6 +13,7 @@ from .sampler import Sampler, scalings
 LOWEST_LEVEL, HIGHEST_LEVEL = 0.002, 80.0
 EARLY_STEP_WEIGHT = 0.03
 SAMPLE_WEIGHT = 0.5
+LONE_SAMPLE_SHARE = 0.15  # of the steps that draw samples, when the batch is one image
 
 
 def _levels(batch: int, mean: float, deviation: float) -> Tensor:
@@ -79,10 +81,19 @@ def sample_loss(first: Tensor, second: Tensor) -> Tensor:
 
 def chain_loss(sampler: Sampler, problem: Problem) -> Tensor:
     """The error of every evaluation's estimate, and the score of two samples for half of the batch."""
+
+    def error(images: Tensor) -> Tensor:
+        squared = _log_error(images, problem.truth)
+        if not sampler.recipe.absolute_share:
+            return squared
+        absolute = ((images - problem.truth).square() + 4e-6).sqrt().mean((1, 2, 3))
+        return squared.lerp(2 * absolute.log().mean(), sampler.recipe.absolute_share)
+
     states = sampler.chain(problem)
-    loss = _log_error(states[-1].estimate, problem.truth)
-    for state in states[1:-1]:
-        loss = loss + EARLY_STEP_WEIGHT * _log_error(state.estimate, problem.truth)
-    index = torch.arange(len(problem.truth) // 2).repeat(2)
+    loss = error(states[-1].estimate) + EARLY_STEP_WEIGHT * sum(error(state.estimate) for state in states[1:-1])
+    sampled = len(problem.truth) // 2 or int(random.random() < LONE_SAMPLE_SHARE)
+    if not sampled:
+        return loss
+    index = torch.arange(sampled).repeat(2)
     errors = sampler.sample(problem, states, index) - problem.truth[index]
     return loss + SAMPLE_WEIGHT * sample_loss(*errors.chunk(2))

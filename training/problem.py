@@ -40,7 +40,7 @@ def conjugate_gradients(
     dims: tuple[int, ...],
     precondition: Callable[[Tensor], Tensor] = lambda x: x,
 ) -> Tensor:
-    """Independent systems that each span `dims`. Gradients must pass through the step sizes, or training diverges."""
+    """Independent systems that each span `dims`. A gradient through this must pass through the step sizes too."""
 
     def dot(a: Tensor, b: Tensor) -> Tensor:
         return (a * b).sum(dims, keepdim=True) + 1e-20

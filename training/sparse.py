@@ -1,9 +1,11 @@
 """Products with a fixed sparse matrix and its transpose, differentiable and fit for CUDA graphs."""
 
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor
+
+from .linear import apply_linear
 
 
 def _compress(rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> Tensor:
@@ -20,24 +22,13 @@ def _multiply(matrix: Tensor, dense: Tensor) -> Tensor:
     return multiply(matrix, dense.contiguous())
 
 
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, dense: Tensor, matrix: Tensor, transpose: Tensor) -> Tensor:
-        context.transpose = transpose
-        return _multiply(matrix, dense)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return _multiply(context.transpose, gradients[0]), None, None
-
-
 class SparseMatrix:
     def __init__(self, rows: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> None:
-        self.matrix = _compress(rows, columns, values, shape)
-        self.transpose = _compress(columns, rows, values, (shape[1], shape[0]))
+        self._matrix = partial(_multiply, _compress(rows, columns, values, shape))
+        self._transpose = partial(_multiply, _compress(columns, rows, values, (shape[1], shape[0])))
 
     def times(self, dense: Tensor) -> Tensor:
-        return _Product.apply(dense, self.matrix, self.transpose)
+        return apply_linear(dense, self._matrix, self._transpose)
 
     def transpose_times(self, dense: Tensor) -> Tensor:
-        return _Product.apply(dense, self.transpose, self.matrix)
+        return apply_linear(dense, self._transpose, self._matrix)

@@ -138,3 +138,11 @@ def test_the_gans_reward_is_least_at_the_true_spread():
     truth, first, second = torch.randn(3, 4, 1, 128, 128)
     values = [gan.reward_loss(truth, spread * first, spread * second, 1.25).mean() for spread in (0.8, 1, 1.25)]
     assert values[0] > values[1] < values[2]
+
+
+@pytest.mark.parametrize("draw", [0.0, 0.9])
+def test_a_batch_of_one_has_a_loss_with_samples_and_without(tmp_path, monkeypatch, draw):
+    monkeypatch.setattr(losses.random, "random", lambda: draw)
+    with torch.no_grad():
+        loss = losses.chain_loss(Sampler(shipped("ct"), RECIPES["ct"]["cosign"]), ct_pair(tmp_path / "scan.h5")[2])
+    assert loss.isfinite()

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ct/build.h"
+#include "ct/fourier.h"
 #include "ct/projector.h"
 #include "recon/vectors.h"
 
@@ -51,7 +52,8 @@ bool build_project_slices(Build *const *builds, int count) {
                                        : 0,
                                    problem->backprojection};
     }
-    bool done = ct_fbp(grid, first->angles, first->views.count, builds[0]->options.filter, slices, count);
+    bool done = ct_choose_fbp(&builds[0]->scan->geometry, (int)views)(grid, first->angles, first->views.count,
+                                                                      builds[0]->options.filter, slices, count);
     for (int slice = 0; slice < count; slice++)
         for (size_t i = 1; kept < views && i < kept; i++)
             memcpy(builds[slice]->data + i * cells, builds[slice]->data + i * views / kept * cells,

@@ -16,8 +16,9 @@ typedef struct {
 } FbpSlice;
 
 /* Up to CT_STACK slices, each with the pixels that it would get alone. False when memory runs out. */
-bool ct_fbp(const CtGeometry *geometry, const float *angles, int views, FbpFilter kind, const FbpSlice *slices,
-            int count);
+typedef bool CtFbp(const CtGeometry *geometry, const float *angles, int views, FbpFilter kind, const FbpSlice *slices,
+                   int count);
+CtFbp ct_fbp;
 
 /* Its steps, which cone beams share. False, or NULL, when memory runs out. */
 bool fbp_filter_init(ViewFilter *filter, const CtGeometry *geometry, FbpFilter kind, double sharpening, Arena *arena);

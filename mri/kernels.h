@@ -3,10 +3,9 @@
 
 #include "recon/cpu.h"
 #include "recon/fft.h"
+#include "recon/gridding.h"
 
 typedef void ComplexProduct(Complex *restrict out, const Complex *restrict a, const Complex *restrict b, int count);
-
-enum { GRID_TAPS = 4 };
 
 /* A point of k-space between the cells of a grid. */
 typedef struct {

@@ -6,20 +6,7 @@
 #include "recon/vectors.h"
 
 enum { TABLE_STEPS = 512, COMPENSATION_ITERATIONS = 10 };
-static const double SHAPE = 8.996; /* for this width and oversampling (Beatty, Nishimura and Pauly 2005) */
-
-static double bessel_i0(double x) {
-    double sum = 1, term = 1;
-    for (int k = 1; k < 30; k++)
-        sum += term *= x * x / (4.0 * k * k);
-    return sum;
-}
-
-/* The kernel's Fourier transform, at cycles a fine cell. */
-static double taper(double frequency) {
-    double root = sqrt(SHAPE * SHAPE - pow(M_PI * GRID_TAPS * frequency, 2));
-    return GRID_TAPS * sinh(root) / root;
-}
+static const double SHAPE = 8.996;
 
 /* The first of the cells that a place reaches, or -1 where they are not all on the grid. The taps add up to 1. */
 static int find_taps(const float *table, float place, int size, float taps[GRID_TAPS]) {
@@ -37,7 +24,7 @@ static int find_taps(const float *table, float place, int size, float taps[GRID_
 static float *make_gains(int size, Arena *arena) {
     float *gains = NEW(arena, float, size);
     for (int i = 0, centre = size / 2; gains && i < size; i++)
-        gains[i] = (float)(M_SQRT2 * taper(0) / taper((i - centre) / (2.0 * size)));
+        gains[i] = (float)(M_SQRT2 * gridding_taper(SHAPE, 0) / gridding_taper(SHAPE, (i - centre) / (2.0 * size)));
     return gains;
 }
 
@@ -55,7 +42,7 @@ bool nufft_plan(Nufft *self, int rows, int columns, const float *places, int cou
         return false;
     float table[GRID_TAPS / 2 * TABLE_STEPS + 2] = {0};
     for (int i = 0; i < COUNT(table) - 1; i++)
-        table[i] = (float)(bessel_i0(SHAPE * sqrt(1 - pow(2.0 * i / (GRID_TAPS * TABLE_STEPS), 2))) / taper(0));
+        table[i] = (float)(gridding_kernel(SHAPE, (double)i / TABLE_STEPS) / gridding_taper(SHAPE, 0));
 #pragma omp parallel for
     for (size_t i = 0; i < (size_t)count; i++) {
         GridPoint *point = &self->points[i];

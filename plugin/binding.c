@@ -8,6 +8,7 @@
 #include "calibration/certifier.h"
 #include "calibration/file.h"
 #include "calibration/novelty.h"
+#include "ct/fourier.h"
 #include "ct/projector.h"
 #include "plugin/input/input.h"
 #include "plugin/session.h"
@@ -80,7 +81,7 @@ EXPORTED bool binding_fbp(const Scan *scan, const float *angles, int views, int 
     for (size_t i = 0; i < (size_t)count; i++)
         slices[i] =
             (FbpSlice){sinograms + i * views * geometry->cells, 0, images + i * geometry->rows * geometry->columns};
-    return ct_fbp(geometry, angles, views, FILTER_RAMP, slices, count);
+    return ct_choose_fbp(geometry, views)(geometry, angles, views, FILTER_RAMP, slices, count);
 }
 
 EXPORTED bool binding_project(const Problem *problem, int count, const float *images, float *sinograms) {

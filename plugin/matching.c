@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ct/fourier.h"
+
 /* Rises whenever a change to the code alters the images or the records, so that older calibrations stop matching. */
-enum { PIPELINE = 1 };
+enum { PIPELINE = 1, FOURIER_FBP_PIPELINE = 2 };
 
 /* These are left out of a binding while they have their usual value. */
 static const char *const RARE_KEYS[] = {"method", "likelihood", "partitions", "rings", "photon_counts", "lacks_water"};
@@ -31,7 +33,7 @@ json_t *matching_describe(const Scan *scan, const Settings *settings, const Perc
         round(settings->sampler.guidance * 1e4) / 1e4, "samples", settings->samples, "seed", (json_int_t)settings->seed,
         "filter", FILTER_NAMES[direct.filter], "rings", direct.rings == RINGS_AUTO ? NULL : RINGS_NAMES[direct.rings],
         "photon_counts", true_if(scan_ct(scan)->has_counts), "lacks_water", true_if(grid->lacks_water), "pipeline",
-        PIPELINE);
+        scan_is_ct(scan) && ct_may_use_fourier(&scan_ct(scan)->geometry) ? FOURIER_FBP_PIPELINE : PIPELINE);
 }
 
 /* Other JSON writers turn 1.0 into 1, and back. */

@@ -2,7 +2,7 @@
 
     python -m validation.peers [ct] [others] [mri] [network] [reading] [limits] [interfaces]
 
-`others` needs algotom and itk-rtk from PyPI, and leapct from conda-forge.
+`others` needs algotom and itk-rtk from PyPI, leapct from conda-forge, and TomoPy's libtomo-gridrec.so.
 ASTRA's CPU code has one thread, so each core gets a share of the slices.
 """
 
@@ -138,6 +138,35 @@ def leap(data: Sinograms, *directions: str) -> float:
     return seconds
 
 
+def gridrec(data: Sinograms) -> float:
+    """TomoPy's Fourier method, called as its Python does: each core gets a share of the slices."""
+    library, (slices, views, cells) = ctypes.CDLL("libtomo-gridrec.so"), data.values.shape
+    angles, centres = np.ascontiguousarray(data.angles), np.full(slices, (cells - 1) / 2, np.float32)
+    volume, cores = np.zeros_like(data.images), os.cpu_count() or 1
+
+    def share(rays: np.ndarray, images: np.ndarray) -> None:
+        library.gridrec(
+            rays.ctypes,
+            len(rays),
+            views,
+            cells,
+            centres.ctypes,
+            angles.ctypes,
+            images.ctypes,
+            data.size,
+            data.size,
+            b"shepp",
+            None,
+        )
+
+    with ThreadPoolExecutor(cores) as pool:
+        seconds = best_time(
+            lambda: list(pool.map(share, *(np.array_split(x, cores) for x in (data.values, volume)))), 8
+        )
+    assert np.corrcoef(volume[:, ::-1].ravel(), data.images.ravel())[0, 1] > 0.95
+    return seconds
+
+
 def others(_: Path) -> None:
     algotom, data, sparse = (
         importlib.import_module("algotom.rec.reconstruction"),
@@ -152,6 +181,7 @@ def others(_: Path) -> None:
     ours = 8 * best_time(lambda: problem.adjoint(problem.forward(np.ones(problem.shape))), 20)
     rows = [
         compare(f"FBP, {data.name}: algotom", theirs, best_time(data.fbp, 8)),
+        compare("the same: TomoPy's gridrec", gridrec(data), best_time(data.fbp, 8)),
         compare("the same: LEAP's back-projection alone", leap(data, "backproject"), best_time(data.fbp, 8)),
         compare(f"projection and back, {sparse.name}: RTK", rtk_iteration(sparse), ours),
         compare("the same: LEAP", leap(sparse, "project", "backproject"), ours),

@@ -166,6 +166,14 @@ def test_no_certificate_for_another_scanner_protocol_or_sampler(sites):
     assert site.acquire(site.patient.edit("<x>128</x><y>128</y>", "<x>140</x><y>140</y>")).report["certificate"]
 
 
+@pytest.mark.release_only
+@pytest.mark.parametrize(("columns", "pipeline"), [(256, 1), (264, 2)])
+def test_only_scans_that_the_fourier_fbp_changed_have_a_new_pipeline(tmp_path, columns, pipeline):
+    scan = subject("ct", 0, matrix=(columns, 256), pixel=(0.5, 0.5)).write(tmp_path / "scan.h5")
+    succeed("calibrate", scan, "-o", tmp_path / "site.json", "--schedule", 3, "--samples", 2, "--steps", 1)
+    assert json.loads((tmp_path / "site.json").read_text())["bound_to"]["pipeline"] == pipeline
+
+
 def test_no_certificate_for_other_sampling_or_a_strange_object(site):
     make = ct_scan if site.modality == "ct" else mri_scan
     sparse = site.call("recon", make())

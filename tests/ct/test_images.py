@@ -10,7 +10,7 @@ WATER = ((1, 8, -5, 48),)
 
 
 @pytest.mark.parametrize("beam", BEAMS)
-@pytest.mark.parametrize(("views", "size"), [(45, 128), (180, 255), (720, 128)])
+@pytest.mark.parametrize(("views", "size"), [(45, 128), (180, 255), (200, 301), (720, 128)])
 @pytest.mark.reported("astra-toolbox/astra-toolbox#269", "astra-toolbox/astra-toolbox#162")
 def test_water_is_zero_hu(recon, beam, views, size):
     grid = {"matrix": (size, size), "pixel": (128 / size,) * 2}
@@ -77,6 +77,13 @@ def test_the_default_filter_sharpens_only_a_full_clean_scan(recon):
     assert clean[0] < 0.9 * clean[1]
     assert noisy[0] < 1.02 * noisy[1]
     assert sparse[0] == sparse[1]
+
+
+def test_a_large_parallel_image_shows_a_part_of_the_object(recon):
+    grid = {"matrix": (300, 261), "pixel": (0.25, 0.3)}
+    scan, truth = ct_scan(200, **grid), ct_truth(**grid)
+    few = Raw(scan.xml, scan.rows[::2])  # too few for the Fourier method
+    assert rms(recon(scan, "--method", "direct")[1] - truth) < rms(recon(few, "--method", "direct")[1] - truth)
 
 
 def test_a_limited_arc_is_named(recon):

@@ -1,6 +1,8 @@
 #include "tests/support.h"
 
-#include "ct/fbp.h"
+#include <omp.h>
+
+#include "ct/fourier.h"
 #include "ct/projector.h"
 #include "ct/sinogram.h"
 
@@ -83,12 +85,11 @@ TEST(every_path_is_a_true_adjoint_pair_and_matches_the_plain_one) {
     }
 }
 
-static void check_disc(Beam beam, FbpFilter filter, const float *angles, int views) {
+static void check_disc_by(CtFbp *fbp, Beam beam, FbpFilter filter, const float *angles, int views) {
     SCRATCH(scratch);
     CtGeometry g = scanner(beam);
     float *image = NEW(&scratch, float, (size_t)g.rows *g.columns);
-    assert_true(
-        ct_fbp(&g, angles, views, filter, &(FbpSlice){disc_sinogram(&scratch, &g, angles, views), 0, image}, 1));
+    assert_true(fbp(&g, angles, views, filter, &(FbpSlice){disc_sinogram(&scratch, &g, angles, views), 0, image}, 1));
     double inside = 0, sum = 0, squares = 0, rim = 0, rim_error = 0;
     for (int i = 0; i < g.rows * g.columns; i++) {
         double depth = depth_in_disc(&g, i), error = image[i] - (depth > 0 ? 1.0 : 0);
@@ -101,6 +102,49 @@ static void check_disc(Beam beam, FbpFilter filter, const float *angles, int vie
     assert_near(1000 * sum / inside, 0, 2);
     assert_below(1000 * sqrt(squares / inside), 10);
     assert_below(rim_error / rim, 0.09); /* the edge is where it should be */
+}
+
+static void check_disc(Beam beam, FbpFilter filter, const float *angles, int views) {
+    check_disc_by(ct_fbp, beam, filter, angles, views);
+    if (beam == BEAM_PARALLEL)
+        check_disc_by(ct_fourier_fbp, beam, filter, angles, views);
+}
+
+/* Pixels that are coarse enough to fold the spectrum, and sizes and counts of either parity. */
+TEST(fourier_fbp_is_the_direct_one_on_every_path_stack_and_thread_count) {
+    enum { SLICES = 3 };
+    for (int trial = 0, threads = omp_get_max_threads(); trial < 10; trial++) {
+        SCRATCH(scratch);
+        Random random = {trial};
+        CtGeometry g = scanner(BEAM_PARALLEL);
+        g.centre = random_uniform(&random, 70, 80);
+        for (int axis = 0; axis < 2; axis++) {
+            g.pixel[axis] = random_uniform(&random, 0.6, 1.5);
+            *(axis ? &g.rows : &g.columns) = (int)(random_uniform(&random, 95, 170) / g.pixel[axis]);
+        }
+        int views = 60 + trial;
+        size_t size = (size_t)g.rows * g.columns;
+        float *angles = spread_angles(&scratch, views, views * 2.39996), *direct = NEW(&scratch, float, size),
+              *alone = NEW(&scratch, float, size);
+        angles[0] = (float)(trial * M_PI / 2);
+        FbpSlice slices[SLICES];
+        for (int i = 0; i < SLICES; i++)
+            slices[i] = (FbpSlice){i == 1 ? disc_sinogram(&scratch, &g, angles, views)
+                                          : random_array(&scratch, (size_t)views * g.cells, i),
+                                   i, NEW(&scratch, float, size)};
+        for (float *chord = (float *)slices[1].sinogram; chord < slices[1].sinogram + (size_t)views * g.cells; chord++)
+            *chord = powf(*chord / 60, 6); /* a smooth object, of which the direct method makes no aliases */
+        assert_true(ct_fbp(&g, angles, views, FILTER_HANN, &(FbpSlice){slices[1].sinogram, 1, direct}, 1));
+        for (int path = 0; use_path(path); path++) {
+            omp_set_num_threads(3);
+            assert_true(ct_fourier_fbp(&g, angles, views, FILTER_HANN, slices, SLICES));
+            omp_set_num_threads(1);
+            assert_true(ct_fourier_fbp(&g, angles, views, FILTER_HANN, &(FbpSlice){slices[1].sinogram, 1, alone}, 1));
+            assert_memory_equal(alone, slices[1].image, size * sizeof(float));
+            assert_below(relative_error(alone, direct, size), 0.001);
+        }
+        omp_set_num_threads(threads);
+    }
 }
 
 TEST(fbp_gives_true_values_for_full_short_and_uneven_scans) {
@@ -169,10 +213,12 @@ TEST(a_stack_is_its_slices) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_stack_is_its_slices),
-                                       cmocka_unit_test(projections_match_the_chords_of_a_disc),
-                                       cmocka_unit_test(every_path_is_a_true_adjoint_pair_and_matches_the_plain_one),
-                                       cmocka_unit_test(fbp_gives_true_values_for_full_short_and_uneven_scans),
-                                       cmocka_unit_test(noise_is_found_from_the_data)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_stack_is_its_slices),
+        cmocka_unit_test(fourier_fbp_is_the_direct_one_on_every_path_stack_and_thread_count),
+        cmocka_unit_test(projections_match_the_chords_of_a_disc),
+        cmocka_unit_test(every_path_is_a_true_adjoint_pair_and_matches_the_plain_one),
+        cmocka_unit_test(fbp_gives_true_values_for_full_short_and_uneven_scans),
+        cmocka_unit_test(noise_is_found_from_the_data)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

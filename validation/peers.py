@@ -2,7 +2,7 @@
 
     python -m validation.peers [ct] [others] [mri] [network] [reading] [limits] [interfaces]
 
-`others` needs algotom and itk-rtk from PyPI, leapct from conda-forge, and TomoPy's libtomo-gridrec.so.
+`others` times what it finds: algotom and itk-rtk (PyPI), leapct (conda-forge), and TomoPy's libtomo-gridrec.so.
 ASTRA's CPU code has one thread, so each core gets a share of the slices.
 """
 
@@ -167,25 +167,29 @@ def gridrec(data: Sinograms) -> float:
     return seconds
 
 
-def others(_: Path) -> None:
-    algotom, data, sparse = (
-        importlib.import_module("algotom.rec.reconstruction"),
-        Sinograms(*CT_SIZES[0]),
-        Sinograms(256, 46, 8),
-    )
+def algotom(data: Sinograms) -> float:
+    reconstruct = importlib.import_module("algotom.rec.reconstruction").fbp_reconstruction
     options = {"angles": data.angles, "apply_log": False, "filter_name": None, "gpu": False, "ncore": os.cpu_count()}
-    theirs = best_time(
-        lambda: algotom.fbp_reconstruction(data.values.swapaxes(0, 1), (data.values.shape[2] - 1) / 2, **options), 2
-    )
-    problem = binding.Problem(sparse.scan)
-    ours = 8 * best_time(lambda: problem.adjoint(problem.forward(np.ones(problem.shape))), 20)
+    return best_time(lambda: reconstruct(data.values.swapaxes(0, 1), (data.values.shape[2] - 1) / 2, **options), 2)
+
+
+def others(_: Path) -> None:
+    def row(work: str, theirs: Callable[[], float], ours: float) -> list[str]:
+        try:
+            return compare(work, theirs(), ours)
+        except (ImportError, OSError) as error:
+            return [work, f"not timed: {' '.join(str(error).split())}", "", ""]
+
+    data, sparse = Sinograms(*CT_SIZES[0]), Sinograms(256, 46, 8)
+    problem, fbp = binding.Problem(sparse.scan), best_time(data.fbp, 8)
+    iteration = 8 * best_time(lambda: problem.adjoint(problem.forward(np.ones(problem.shape))), 20)
     rows = [
-        compare(f"FBP, {data.name}: algotom", theirs, best_time(data.fbp, 8)),
-        compare("the same: TomoPy's gridrec", gridrec(data), best_time(data.fbp, 8)),
-        compare("the same: LEAP's back-projection alone", leap(data, "backproject"), best_time(data.fbp, 8)),
-        compare(f"projection and back, {sparse.name}: RTK", rtk_iteration(sparse), ours),
-        compare("the same: LEAP", leap(sparse, "project", "backproject"), ours),
-        compare("the same: ASTRA", sparse.astra("FP") + sparse.astra("BP"), ours),
+        row(f"FBP, {data.name}: TomoPy's gridrec", partial(gridrec, data), fbp),
+        row("the same: LEAP's back-projection alone", partial(leap, data, "backproject"), fbp),
+        row("the same: algotom", partial(algotom, data), fbp),
+        row(f"projection and back, {sparse.name}: LEAP", partial(leap, sparse, "project", "backproject"), iteration),
+        row("the same: ASTRA", lambda: sparse.astra("FP") + sparse.astra("BP"), iteration),
+        row("the same: RTK", partial(rtk_iteration, sparse), iteration),
     ]
     print_table(HEADER, rows)
 
@@ -267,6 +271,7 @@ def limits(_: Path) -> None:
     peak, copying = 2 * len(matrix) ** 3 / best_time(lambda: matrix @ matrix, 3), block.size / best_time(block.copy, 3)
     data, inputs, path = Sinograms(*CT_SIZES[0]), network_inputs(2, 256), MODELS / "mri-cosign.onnx"
     updates, problem = 8 * 720 * np.pi * 256**2, binding.Problem(data.scan)
+    fourier = 360 * 5 * 1280 * np.log2(1280) + 720 * 640 * 88 + (384 + 256) * 5 * 768 * np.log2(768)
     with FlopCounterMode(display=False) as counter:
         ControlNet(Backbone(2, WIDTHS))(*map(torch.tensor, inputs))
     short, long = (best_time(partial(binding.run_network, path, inputs, runs), 3) for runs in (2, 22))
@@ -274,7 +279,8 @@ def limits(_: Path) -> None:
     solve = partial(sense.solve, np.zeros(sense.shape), np.full(sense.shape[:2], 0.1), 20)
     rates = {
         "the network, counted as plain convolutions": 20 * counter.get_total_flops() / (long - short),
-        "back-projection: 3 a pixel and view": 3 * updates / best_time(data.fbp, 5),
+        "Fourier FBP: its FFTs, and 88 a gridded point": 8 * fourier / best_time(data.fbp, 8),
+        "fan back-projection: 4 a pixel and view": 4 * updates / best_time(Sinograms(*CT_SIZES[0], "fan-flat").fbp, 5),
         "projection: 4": 4 * updates / best_time(partial(problem.project, np.ones((8, *problem.shape), np.float32)), 5),
         "CG-SENSE: its FFTs, and 14 a coil's pixel": 21 * 8 * 256**2 * (2 * 5 * 8 + 14) / best_time(solve, 10),
     }

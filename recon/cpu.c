@@ -6,12 +6,12 @@
 #include <string.h>
 #include <unistd.h>
 
-const char *const CPU_PATH_NAMES[4] = {"plain", "avx2", "avx512", "avx512-bf16"};
+const char *const CPU_PATH_NAMES[3] = {"plain", "avx2", "avx512"};
 
 static CpuPath best_path(void) {
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-        return __builtin_cpu_supports("avx512bf16") ? CPU_AVX512_BF16 : CPU_AVX512;
+        return CPU_AVX512;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         return CPU_AVX2;
 #endif

@@ -1,7 +1,6 @@
 #include <dnnl_debug.h>
 #include <omp.h>
 
-#include "recon/cpu.h"
 #include "recon/engine_plan.h"
 
 static const double MAX_VALUES = 1 << 30;
@@ -14,28 +13,21 @@ void plan_check(Engine *engine, dnnl_status_t status) {
 dnnl_memory_desc_t plan_describe(Engine *engine, const Value *value) {
     dnnl_memory_desc_t layout = {0};
     dnnl_dims_t dims = {1, value->shape.channels, value->shape.rows, value->shape.columns};
-    plan_check(engine, dnnl_memory_desc_init_by_tag(&layout, 4, dims, value->type, dnnl_nhwc));
+    plan_check(engine, dnnl_memory_desc_init_by_tag(&layout, 4, dims, dnnl_f32, dnnl_nhwc));
     return layout;
 }
 
-static size_t bytes_needed(Engine *engine, const Value *value) {
-    Shape shape = value->shape;
+static size_t bytes_needed(Engine *engine, Shape shape) {
     double count = (double)shape.channels * shape.rows * shape.columns;
     if (shape.channels < 1 || shape.rows < 1 || shape.columns < 1 || count > MAX_VALUES)
         PLAN_FAIL(engine, "a layer would be %d x %d x %d", shape.channels, shape.rows, shape.columns);
-    return engine->failed ? 0 : (size_t)count * dnnl_data_type_size(value->type);
-}
-
-/* Vectors stay in float: they cost nothing, and carry the conditioning. */
-dnnl_data_type_t plan_type(const Engine *engine, Shape shape) {
-    return engine->bf16 && (shape.rows > 1 || shape.columns > 1) ? dnnl_bf16 : dnnl_f32;
+    return engine->failed ? 0 : (size_t)count * sizeof(float);
 }
 
 Value *plan_result(Engine *engine, int tensor, Shape shape) {
     Value *value = &engine->values[tensor];
     value->shape = shape;
-    value->type = plan_type(engine, shape);
-    size_t bytes = bytes_needed(engine, value);
+    size_t bytes = bytes_needed(engine, shape);
     Buffer *best = NULL;
     for (Buffer *buffer = engine->buffers; buffer < engine->buffers + engine->buffer_count; buffer++)
         if (!buffer->in_use && buffer->bytes >= bytes && (!best || buffer->bytes < best->bytes))
@@ -111,17 +103,6 @@ void plan_finish_node(Engine *engine, const Node *node) {
     }
 }
 
-static Value float_array(Engine *engine, Shape shape) {
-    Value array = {.shape = shape, .type = dnnl_f32};
-    array.data = arena_allocate(&engine->arena, bytes_needed(engine, &array), 1);
-    return array;
-}
-
-static void convert(Engine *engine, const Value *source, const Value *target) {
-    dnnl_memory_desc_t from = plan_describe(engine, source), to = plan_describe(engine, target);
-    plan_copy(engine, &from, source->data, &to, target->data);
-}
-
 static void plan_input(Engine *engine, int index, Shape shape) {
     int tensor = engine->graph->inputs[index], given[4] = {1, shape.channels, shape.rows, shape.columns};
     const Tensor *declared = &engine->graph->tensors[tensor];
@@ -129,30 +110,14 @@ static void plan_input(Engine *engine, int index, Shape shape) {
         if (declared->dims[axis] && declared->dims[axis] != given[axis])
             PLAN_FAIL(engine, "axis %d of the input '%s' must be %ld, not %d", axis, declared->name,
                       (long)declared->dims[axis], given[axis]);
-    Value *array = &engine->inputs[index];
-    *array = float_array(engine, shape);
-    array->uses_left = declared->uses;
-    if (plan_type(engine, shape) == dnnl_f32)
-        engine->values[tensor] = *array;
-    else
-        convert(engine, array, plan_result(engine, tensor, shape));
-}
-
-static void plan_output(Engine *engine, int index) {
-    const Value *value = &engine->values[engine->graph->outputs[index]];
-    if (!value->data)
-        PLAN_FAIL(engine, "output %d does not depend on the inputs", index);
-    engine->outputs[index] = value->type == dnnl_f32 ? *value : float_array(engine, value->shape);
-    if (value->type != dnnl_f32)
-        convert(engine, value, &engine->outputs[index]);
+    engine->values[tensor].shape = shape;
+    engine->values[tensor].data = arena_allocate(&engine->arena, bytes_needed(engine, shape), 1);
 }
 
 static bool plan_graph(Engine *engine, const Shape *inputs) {
     const Graph *graph = engine->graph;
     size_t most = (size_t)graph->tensor_count + graph->output_count + 1;
     engine->values = NEW(&engine->arena, Value, graph->tensor_count);
-    engine->inputs = NEW(&engine->arena, Value, graph->input_count);
-    engine->outputs = NEW(&engine->arena, Value, graph->output_count);
     engine->planned = NEW(&engine->arena, bool, graph->node_count);
     engine->buffers = NEW(&engine->arena, Buffer, most);
     engine->steps = NEW(&engine->arena, Step, most);
@@ -173,17 +138,18 @@ static bool plan_graph(Engine *engine, const Shape *inputs) {
             error_prefix(engine->error, "the %s node '%s'", NODE_NAMES[node->kind], graph->tensors[node->output].name);
     }
     for (int i = 0; i < graph->output_count && !engine->failed; i++)
-        plan_output(engine, i);
+        if (!engine->values[graph->outputs[i]].data)
+            PLAN_FAIL(engine, "output %d does not depend on the inputs", i);
     engine->threads = omp_get_max_threads();
     engine->work = NEW(&engine->arena, float, engine->threads * engine->work_size);
     return !engine->failed && (!engine->arena.failed || OUT_OF_MEMORY(engine->error));
 }
 
-static Engine *plan_in(bool bf16, const Graph *graph, const Shape *inputs, Error *error) {
+Engine *engine_plan(const Graph *graph, const Shape *inputs, Error *error) {
     Arena arena = {0};
     Engine *engine = NEW(&arena, Engine, 1);
     if (engine)
-        *engine = (Engine){.arena = arena, .graph = graph, .error = error, .bf16 = bf16};
+        *engine = (Engine){.arena = arena, .graph = graph, .error = error};
     if (!engine          ? OUT_OF_MEMORY(error)
         : current_device ? device_engine_plan(&engine->twin, graph, inputs, &engine->arena, error)
                          : plan_graph(engine, inputs))
@@ -191,12 +157,6 @@ static Engine *plan_in(bool bf16, const Graph *graph, const Shape *inputs, Error
     error_prefix(error, "cannot run the model");
     engine_free(engine);
     return NULL;
-}
-
-/* oneDNN lacks some layers in bf16, and all of them where ONEDNN_MAX_CPU_ISA holds it back. */
-Engine *engine_plan(const Graph *graph, const Shape *inputs, Error *error) {
-    Engine *engine = cpu_path() == CPU_AVX512_BF16 ? plan_in(true, graph, inputs, error) : NULL;
-    return engine ? engine : plan_in(false, graph, inputs, error);
 }
 
 void engine_free(Engine *engine) {
@@ -212,13 +172,14 @@ void engine_free(Engine *engine) {
 }
 
 float *engine_input(Engine *engine, int index) {
-    return engine->twin.device ? engine->twin.values[engine->graph->inputs[index]].data : engine->inputs[index].data;
+    int tensor = engine->graph->inputs[index];
+    return engine->twin.device ? engine->twin.values[tensor].data : engine->values[tensor].data;
 }
 
 const float *engine_output(const Engine *engine, int index, Shape *shape) {
-    const DeviceValue *there = engine->twin.device ? &engine->twin.values[engine->graph->outputs[index]] : NULL;
-    *shape = there ? there->shape : engine->outputs[index].shape;
-    return there ? there->data : engine->outputs[index].data;
+    int tensor = engine->graph->outputs[index];
+    *shape = engine->twin.device ? engine->twin.values[tensor].shape : engine->values[tensor].shape;
+    return engine->twin.device ? engine->twin.values[tensor].data : engine->values[tensor].data;
 }
 
 bool engine_run(Engine *engine, Error *error) {

@@ -1,5 +1,5 @@
 /* Runs a Graph on oneDNN: plan once for a set of input shapes, then run many times. An engine serves one thread.
- * Arrays are [rows][columns][channels] floats. Inner layers use bf16 where cpu_path() says the processor has it. */
+ * Arrays are [rows][columns][channels] floats. */
 #pragma once
 
 #include "recon/graph.h"

@@ -16,7 +16,6 @@ typedef struct {
 
 typedef struct {
     Shape shape;
-    dnnl_data_type_t type;
     void *data;     /* NULL until it is planned */
     Buffer *buffer; /* NULL unless the memory is reused after the value's last use */
     int uses_left;
@@ -34,10 +33,9 @@ struct Engine {
     const Graph *graph;
     Error *error; /* while planning */
     bool failed;  /* planning goes on harmlessly after a failure, and is checked once a node */
-    bool bf16;
     dnnl_engine_t device;
     dnnl_stream_t stream;
-    Value *values, *inputs, *outputs;
+    Value *values;
     bool *planned; /* for each node */
     Buffer *buffers;
     Step *steps;
@@ -50,7 +48,6 @@ struct Engine {
 #define PLAN_FAIL(engine, ...) ((void)((engine)->failed || FAIL((engine)->error, __VA_ARGS__)), (engine)->failed = true)
 
 void plan_check(Engine *engine, dnnl_status_t status);
-dnnl_data_type_t plan_type(const Engine *engine, Shape shape);
 dnnl_memory_desc_t plan_describe(Engine *engine, const Value *value);
 
 /* Gives memory to the result of a node. */

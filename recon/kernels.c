@@ -1,9 +1,11 @@
 /* The inner loops of a Winograd convolution, compiled for each vector path. Channels run across the lanes. */
 #include "recon/simd.h"
+#include "recon/vectors.h"
 #include "recon/winograd.h"
 
-/* Twelve sums stay in registers. */
-enum { VECTORS = WINOGRAD_PANEL / LANES, TILES = WINOGRAD_BATCH / VECTORS };
+/* A product's sums stay in registers: up to 24 of AVX-512's 32, or else 12 of 16. */
+enum { VECTORS = WINOGRAD_PANEL / LANES, TILES = LANES == 16 ? 6 : WINOGRAD_BATCH / VECTORS };
+enum { MOST_PANELS = LANES == 16 ? 4 : 1 };
 
 /* B^T, in place on six vectors that lie `step` apart. */
 ALWAYS_INLINE void transform_input(Floats *d, ptrdiff_t step) {
@@ -48,19 +50,22 @@ ALWAYS_INLINE void read_tile(const Winograd *layer, int top, int left, bool insi
     }
 }
 
-static void write_tile(Winograd layer, int top, int left, const float *points, size_t plane) {
+ALWAYS_INLINE void write_tile(Winograd layer, int top, int left, bool inside, const float *points, size_t plane) {
     for (int channel = 0; channel < layer.outputs; channel += LANES) {
         Floats m[WINOGRAD_POINTS], offset = layer.bias ? simd_load(layer.bias + channel) : (Floats){0};
         if (layer.shift)
             offset += simd_load(layer.shift + channel);
+#pragma GCC unroll 6
         for (int column = 0; column < 6; column++) {
             for (int point = column; point < WINOGRAD_POINTS; point += 6)
                 m[point] = simd_load(points + point * plane + channel);
             transform_output(m + column, 6);
         }
-        for (ptrdiff_t row = 0; row < 4 && top + row < layer.rows; row++) {
+#pragma GCC unroll 4
+        for (ptrdiff_t row = 0; row < 4; row++) {
             transform_output(m + 6 * row, 1);
-            for (int column = 0; column < 4 && left + column < layer.columns; column++) {
+            for (int column = 0; column < 4 && (inside || (top + row < layer.rows && left + column < layer.columns));
+                 column++) {
                 size_t place = ((top + row) * layer.columns + left + column) * layer.outputs + channel;
                 Floats value = m[6 * row + column] + offset;
                 if (layer.residual)
@@ -71,20 +76,50 @@ static void write_tile(Winograd layer, int top, int left, const float *points, s
     }
 }
 
-/* out[TILES][panel] = in[TILES][inputs] weights[inputs][panel] */
-ALWAYS_INLINE void multiply(const float *in, size_t in_stride, const float *weights, int inputs, float *out,
-                            size_t out_stride) {
-    Floats sums[TILES][VECTORS] = {0};
-    for (int input = 0; input < inputs; input++, weights += WINOGRAD_PANEL) {
-#pragma GCC unroll 12
+/* out[count][panels] = in[count][inputs] weights[panels][inputs]. More panels need fewer loads for each product. */
+ALWAYS_INLINE void multiply(const float *in, size_t count, size_t inputs, const float *weights, size_t panels,
+                            float *out, size_t out_stride) {
+    size_t in_stride = (inputs + 15) & ~15, vectors = panels * VECTORS;
+    for (size_t first = 0; first < count; first += TILES, in += TILES * in_stride, out += TILES * out_stride) {
+        Floats sums[TILES][MOST_PANELS * VECTORS] = {0};
+        for (size_t input = 0; input < inputs; input++)
+#pragma GCC unroll 6
+            for (size_t tile = 0; tile < TILES; tile++)
+#pragma GCC unroll 4
+                for (size_t i = 0; i < vectors; i++)
+                    sums[tile][i] +=
+                        in[tile * in_stride + input] *
+                        simd_load(weights + (i / VECTORS * inputs + input) * WINOGRAD_PANEL + i % VECTORS * LANES);
+#pragma GCC unroll 6
         for (size_t tile = 0; tile < TILES; tile++)
 #pragma GCC unroll 4
-            for (size_t vector = 0; vector < VECTORS; vector++)
-                sums[tile][vector] += in[tile * in_stride + input] * simd_load(weights + vector * LANES);
+            for (size_t i = 0; i < vectors; i++)
+                simd_store(out + tile * out_stride + i * LANES, sums[tile][i]);
     }
-#pragma GCC unroll 12
-    for (size_t i = 0; i < WINOGRAD_BATCH; i++)
-        simd_store(out + i / VECTORS * out_stride + i % VECTORS * LANES, sums[i / VECTORS][i % VECTORS]);
+}
+
+/* Asks for a tile of the target, the residual or the next batch's source, so that memory works during the products. */
+ALWAYS_INLINE void fetch_ahead(const Winograd *layer, int first_tile, int point) {
+    int across = (layer->columns + 3) / 4, next = point < WINOGRAD_BATCH;
+    int tile = first_tile + point % WINOGRAD_BATCH + next * WINOGRAD_BATCH, top = tile / across * 4 + next;
+    const float *array = next ? layer->source : point < 2 * WINOGRAD_BATCH ? layer->residual : layer->target;
+    size_t channels = next ? layer->inputs : layer->outputs, left = (size_t)(tile % across) * 4;
+    size_t length = MIN(4, layer->columns - left) * channels;
+    for (ptrdiff_t row = top; array && row < MIN(top + 4, layer->rows); row++)
+        for (size_t i = 0; i < length; i += 16)
+            __builtin_prefetch(array + (row * layer->columns + left) * channels + i, 0, 2);
+}
+
+ALWAYS_INLINE void multiply_points(const Winograd *layer, int first_tile, size_t count, size_t panels, const float *in,
+                                   float *out) {
+    size_t inputs = layer->inputs, outputs = layer->outputs;
+    size_t in_plane = winograd_plane(layer->inputs), out_plane = winograd_plane(layer->outputs);
+    for (size_t point = 0; point < WINOGRAD_POINTS; point++) {
+        fetch_ahead(layer, first_tile, (int)point);
+        for (size_t first = 0; first < outputs; first += panels * WINOGRAD_PANEL)
+            multiply(in + point * in_plane, count, inputs, layer->weights + (point * outputs + first) * inputs, panels,
+                     out + point * out_plane + first, outputs);
+    }
 }
 
 static void read_tiles(const Winograd *layer, int first_tile, int count, float *in) {
@@ -100,20 +135,23 @@ static void read_tiles(const Winograd *layer, int first_tile, int count, float *
 }
 
 static void winograd_batch(const Winograd *layer, int first_tile, int count, float *work) {
-    int across = (layer->columns + 3) / 4, inputs = layer->inputs;
-    size_t in_plane = winograd_plane(inputs), out_plane = winograd_plane(layer->outputs);
-    size_t in_stride = (inputs + 15) & ~15, out_stride = layer->outputs;
-    float *in = work, *out = work + WINOGRAD_POINTS * in_plane;
+    int across = (layer->columns + 3) / 4, panels = layer->outputs / WINOGRAD_PANEL;
+    size_t out_plane = winograd_plane(layer->outputs), out_stride = layer->outputs;
+    float *in = work, *out = work + WINOGRAD_POINTS * winograd_plane(layer->inputs);
     read_tiles(layer, first_tile, count, in);
-    const float *weights = layer->weights;
-    for (size_t point = 0; point < WINOGRAD_POINTS; point++)
-        for (int panel = 0; panel < layer->outputs; panel += WINOGRAD_PANEL, weights += (size_t)inputs * WINOGRAD_PANEL)
-            for (int tile = 0; tile < count; tile += TILES)
-                multiply(in + point * in_plane + tile * in_stride, in_stride, weights, inputs,
-                         out + point * out_plane + tile * out_stride + panel, out_stride);
-    for (int tile = 0; tile < count; tile++)
-        write_tile(*layer, (first_tile + tile) / across * 4, (first_tile + tile) % across * 4, out + tile * out_stride,
-                   out_plane);
+    if (MOST_PANELS > 1 && panels % 4 == 0)
+        multiply_points(layer, first_tile, count, 4, in, out);
+    else if (MOST_PANELS > 1 && panels % 3 == 0)
+        multiply_points(layer, first_tile, count, 3, in, out);
+    else
+        multiply_points(layer, first_tile, count, 1, in, out);
+    for (int tile = 0; tile < count; tile++) {
+        int top = (first_tile + tile) / across * 4, left = (first_tile + tile) % across * 4;
+        if (top + 4 <= layer->rows && left + 4 <= layer->columns)
+            write_tile(*layer, top, left, true, out + tile * out_stride, out_plane);
+        else
+            write_tile(*layer, top, left, false, out + tile * out_stride, out_plane);
+    }
 }
 
 /* A, the transpose of transform_output: from four vectors to six. */

@@ -34,7 +34,6 @@ static const Value *known_input(Engine *engine, const Node *node, int index) {
             if (axis != tensor->rank - 3 && tensor->dims[axis] != 1)
                 return NULL;
         value->shape = (Shape){tensor->rank >= 3 ? (int)tensor->dims[tensor->rank - 3] : 1, 1, 1};
-        value->type = dnnl_f32;
         value->data = (void *)tensor->constant;
     }
     return value->data ? value : NULL;
@@ -143,11 +142,11 @@ static dnnl_memory_desc_t stored_weights(Engine *engine, const Node *node, const
     return layout;
 }
 
-/* False, with nothing planned, unless this is a plain 3 x 3 layer in float, with enough tiles to repay the set-up.
+/* False, with nothing planned, unless this is a plain 3 x 3 layer, with enough tiles to repay the set-up.
  * The plain path leaves all layers to oneDNN, and so checks this one. */
 static bool plan_winograd(Engine *engine, const Node *node, const Value *source, Shape shape, const Fusion *fusion) {
     const Tensor *weights = constant_input(engine, node, 1), *bias = constant_input(engine, node, 2);
-    bool suits = node->kind == NODE_CONV && node->group == 1 && !engine->bf16 && cpu_path() != CPU_PLAIN &&
+    bool suits = node->kind == NODE_CONV && node->group == 1 && cpu_path() != CPU_PLAIN &&
                  shape.channels % WINOGRAD_PANEL == 0 && shape.rows * shape.columns >= FEWEST_WINOGRAD_PIXELS;
     for (int axis = 0; axis < 2; axis++)
         suits &= weights->dims[2 + axis] == 3 &&
@@ -200,10 +199,8 @@ static void plan_convolution(Engine *engine, const Node *node, const Value *sour
         PLAN_FAIL(engine, "its input is smaller than its kernel");
     if (plan_winograd(engine, node, source, shape, &fusion))
         return;
-    dnnl_memory_desc_t from = plan_describe(engine, source),
-                       to = plan_describe(engine, &(Value){.shape = shape, .type = plan_type(engine, shape)});
-    plan_check(engine,
-               dnnl_memory_desc_init_by_tag(&wanted, stored.ndims, stored.dims, source->type, dnnl_format_tag_any));
+    dnnl_memory_desc_t from = plan_describe(engine, source), to = plan_describe(engine, &(Value){.shape = shape});
+    plan_check(engine, dnnl_memory_desc_init_by_tag(&wanted, stored.ndims, stored.dims, dnnl_f32, dnnl_format_tag_any));
     if (bias)
         plan_check(engine,
                    dnnl_memory_desc_init_by_tag(&bias_layout, 1, (dnnl_dims_t){shape.channels}, dnnl_f32, dnnl_x));
@@ -278,21 +275,14 @@ static void plan_pooling(Engine *engine, const Node *node, const Value *source) 
     Shape shape = {source->shape.channels, window_count(node, 0, source->shape.rows, kernel[0]),
                    window_count(node, 1, source->shape.columns, kernel[1])};
     const Value *result = plan_result(engine, node->output, shape);
-    Value pooled = *result; /* pooling keeps the type, but a vector is float */
-    if (result->type != source->type)
-        pooled = (Value){.shape = shape, .type = source->type, .data = NEW(&engine->arena, float, shape.channels)};
-    dnnl_memory_desc_t from = plan_describe(engine, source), to = plan_describe(engine, &pooled);
+    dnnl_memory_desc_t from = plan_describe(engine, source), to = plan_describe(engine, result);
     dnnl_alg_kind_t average = node->count_padding ? dnnl_pooling_avg_include_padding : dnnl_pooling_avg_exclude_padding;
     dnnl_pooling_desc_t operation;
     plan_check(engine, dnnl_pooling_forward_desc_init(
                            &operation, dnnl_forward_inference, node->kind == NODE_MAX_POOL ? dnnl_pooling_max : average,
                            &from, &to, (dnnl_dims_t){node->strides[0], node->strides[1]}, kernel,
                            (dnnl_dims_t){node->pads[0], node->pads[1]}, (dnnl_dims_t){node->pads[2], node->pads[3]}));
-    add_simple_step(engine, &operation, source, &pooled);
-    if (pooled.data != result->data) {
-        dnnl_memory_desc_t floats = plan_describe(engine, result);
-        plan_copy(engine, &to, pooled.data, &floats, result->data);
-    }
+    add_simple_step(engine, &operation, source, result);
 }
 
 static void plan_concatenation(Engine *engine, const Node *node, Shape shape) {
@@ -340,9 +330,9 @@ static void plan_blocks(Engine *engine, const Node *node, const Value *source) {
                                   outermost ? 1 : channels, outermost ? depth / channels : 1};
     dnnl_memory_desc_t from = {0}, to = {0};
     plan_check(engine,
-               dnnl_memory_desc_init_by_strides(&from, 5, dims, source->type, folding ? fine_strides : coarse_strides));
+               dnnl_memory_desc_init_by_strides(&from, 5, dims, dnnl_f32, folding ? fine_strides : coarse_strides));
     plan_check(engine,
-               dnnl_memory_desc_init_by_strides(&to, 5, dims, result->type, folding ? coarse_strides : fine_strides));
+               dnnl_memory_desc_init_by_strides(&to, 5, dims, dnnl_f32, folding ? coarse_strides : fine_strides));
     plan_copy(engine, &from, source->data, &to, result->data);
 }
 

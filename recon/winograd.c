@@ -44,7 +44,7 @@ size_t winograd_work_size(const Winograd *layer) {
 void winograd_run(const Winograd *layer, float *work, size_t work_stride, int threads) {
     const ReconKernels *kernels = SELECT_KERNELS(recon_kernels);
     int tiles = (layer->rows + 3) / 4 * ((layer->columns + 3) / 4);
-#pragma omp parallel for num_threads(threads)
+#pragma omp parallel for num_threads(threads) schedule(guided)
     for (int first = 0; first < tiles; first += WINOGRAD_BATCH)
         kernels->winograd_batch(layer, first, MIN(WINOGRAD_BATCH, tiles - first),
                                 work + omp_get_thread_num() * work_stride);

@@ -27,7 +27,7 @@ def test_a_seed_repeats_exactly_at_any_thread_count(recon, make):
 
 
 @pytest.mark.parametrize("make", KINDS)
-@pytest.mark.parametrize("path", ["avx2", "avx512", "avx512-bf16"])
+@pytest.mark.parametrize("path", ["avx2", "avx512"])
 @pytest.mark.reported("mikgroup/sigpy#73")
 def test_each_vector_path_matches_the_plain_one(recon, make, path):
     if recon(mri_scan(1), env=os.environ | {"CONRECON_CPU": path}).report["cpu_path"] != path:

@@ -13,12 +13,9 @@ pytestmark = pytest.mark.release_only
 RNG = np.random.default_rng(0)
 
 
-@pytest.fixture(
-    params=[("plain", 1e-4), ("avx2", 1e-4), ("avx512", 1e-4), ("avx512-bf16", 3e-2)],
-    ids=lambda path: f"up to {path[0]}",
-)
+@pytest.fixture(params=["plain", "avx2", "avx512"], ids=lambda path: f"up to {path}")
 def compare(request, monkeypatch):
-    monkeypatch.setenv("CONRECON_CPU", request.param[0])
+    monkeypatch.setenv("CONRECON_CPU", request.param)
 
     def compare(path, inputs):
         session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
@@ -26,7 +23,7 @@ def compare(request, monkeypatch):
             None, {port.name: value for port, value in zip(session.get_inputs(), inputs, strict=True)}
         )
         for ours, theirs in zip(run_network(path, inputs, runs=2), expected, strict=True):
-            assert rms(ours.reshape(theirs.shape) - theirs) <= request.param[1] * rms(theirs)
+            assert rms(ours.reshape(theirs.shape) - theirs) <= 1e-4 * rms(theirs)
 
     return compare
 
@@ -94,13 +91,14 @@ NETWORKS = {
 
 
 @pytest.mark.parametrize("size", [(23, 29), (24, 36), (3, 201)])
-def test_three_by_three_layers_with_ragged_tiles(compare, tmp_path, size):
+@pytest.mark.parametrize("width", [32, 48, 128])
+def test_three_by_three_layers_with_ragged_tiles(compare, tmp_path, size, width):
     layers = [
-        ("Conv", [0, normal(32, 6, 3, 3), normal(32)], PADDED),
-        ("Add", [1, normal(32, 1, 1)], {}),
+        ("Conv", [0, normal(width, 6, 3, 3), normal(width)], PADDED),
+        ("Add", [1, normal(width, 1, 1)], {}),
         ("Relu", [2], {}),
     ]
-    layers += [("Conv", [3, normal(32, 32, 3, 3) / 17], PADDED), ("Add", [3, 4], {})]
+    layers += [("Conv", [3, normal(width, width, 3, 3) / 17], PADDED), ("Add", [3, 4], {})]
     compare(save_network(tmp_path / "network.onnx", *layers), [normal(1, 6, *size)])
 
 

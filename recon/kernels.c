@@ -82,7 +82,7 @@ ALWAYS_INLINE void multiply(const float *in, size_t count, size_t inputs, const 
     size_t in_stride = (inputs + 15) & ~15, vectors = panels * VECTORS;
     for (size_t first = 0; first < count; first += TILES, in += TILES * in_stride, out += TILES * out_stride) {
         Floats sums[TILES][MOST_PANELS * VECTORS] = {0};
-        for (size_t input = 0; input < inputs; input++)
+        for (size_t input = 0; input < inputs; input++) {
 #pragma GCC unroll 6
             for (size_t tile = 0; tile < TILES; tile++)
 #pragma GCC unroll 4
@@ -90,6 +90,7 @@ ALWAYS_INLINE void multiply(const float *in, size_t count, size_t inputs, const 
                     sums[tile][i] +=
                         in[tile * in_stride + input] *
                         simd_load(weights + (i / VECTORS * inputs + input) * WINOGRAD_PANEL + i % VECTORS * LANES);
+        }
 #pragma GCC unroll 6
         for (size_t tile = 0; tile < TILES; tile++)
 #pragma GCC unroll 4
@@ -135,13 +136,13 @@ static void read_tiles(const Winograd *layer, int first_tile, int count, float *
 }
 
 static void winograd_batch(const Winograd *layer, int first_tile, int count, float *work) {
-    int across = (layer->columns + 3) / 4, panels = layer->outputs / WINOGRAD_PANEL;
+    int across = (layer->columns + 3) / 4;
     size_t out_plane = winograd_plane(layer->outputs), out_stride = layer->outputs;
     float *in = work, *out = work + WINOGRAD_POINTS * winograd_plane(layer->inputs);
     read_tiles(layer, first_tile, count, in);
-    if (MOST_PANELS > 1 && panels % 4 == 0)
+    if (MOST_PANELS > 1 && layer->outputs % (4 * WINOGRAD_PANEL) == 0)
         multiply_points(layer, first_tile, count, 4, in, out);
-    else if (MOST_PANELS > 1 && panels % 3 == 0)
+    else if (MOST_PANELS > 1 && layer->outputs % (3 * WINOGRAD_PANEL) == 0)
         multiply_points(layer, first_tile, count, 3, in, out);
     else
         multiply_points(layer, first_tile, count, 1, in, out);
@@ -194,11 +195,12 @@ ALWAYS_INLINE void correlate(const float *in, size_t inputs, const float *out, s
 #pragma GCC unroll 8
         for (size_t i = 0; i < HELD; i++)
             held[i] = simd_load(sums + i * LANES);
-        for (size_t tile = 0; tile < count; tile++)
+        for (size_t tile = 0; tile < count; tile++) {
 #pragma GCC unroll 8
             for (size_t i = 0; i < HELD; i++)
                 held[i] +=
                     in[tile * inputs + input + i / VECTORS] * simd_load(out + tile * out_stride + i % VECTORS * LANES);
+        }
 #pragma GCC unroll 8
         for (size_t i = 0; i < HELD; i++)
             simd_store(sums + i * LANES, held[i]);

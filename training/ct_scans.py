@@ -12,9 +12,11 @@ from .ct_twin import CtProblem, Geometry, Projector, sharpen, to_columns
 from .images import SIZE, ImageBank
 from .problem import OPERATOR_ERROR
 from .randomness import chance, grid, log_uniform, uniform
-from .synthetic import add_lesions, shelled_objects
+from .synthetic import add_grain, add_lesions, add_metal, shelled_objects
 
 MU_WATER_PER_MM = 0.0192
+VISIBLE_CONTRAST = 0.04  # 80 HU
+LESION_IMPORTANCE = 4  # a lost lesion costs more than its few pixels of squared error
 GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -34,18 +36,20 @@ def _geometries() -> list[tuple[Geometry, float]]:
         return random.uniform(0, full)
 
     return [
-        (Geometry("parallel", _even(23, half)), 6),
-        (Geometry("parallel", _even(10, half)), 1.5),
-        (Geometry("parallel", _even(7, half, start())), 0.5),
-        (Geometry("parallel", _even(16, half, start())), 1.5),
-        (Geometry("parallel", _golden(30, half, start())), 1.5),
-        (Geometry("parallel", _even(46, half, start()), columns=240, pitch=1.35), 1),
-        (Geometry("parallel", _even(64, half, start())), 1),
-        (Geometry("parallel", _even(180, half, start())), 0.6),
-        (Geometry("fan-flat", _even(23, full, start())), 2),
-        (Geometry("fan-arc", _even(14, full, start()), source_distance=320), 1),
-        (Geometry("fan-arc", _even(36, 1.25 * half, start()), columns=400, pitch=0.7), 1),
-        (Geometry("fan-flat", _even(120, full, start()), columns=352, pitch=0.78, source_distance=660), 0.7),
+        (Geometry("parallel", _even(23, half)), 5),
+        (Geometry("parallel", _even(10, half)), 1.2),
+        (Geometry("parallel", _even(7, half, start())), 0.3),
+        (Geometry("parallel", _even(16, half, start())), 1),
+        (Geometry("parallel", _golden(32, half, start())), 1.5),
+        (Geometry("parallel", _even(46, half, start()), columns=240, pitch=1.35), 0.7),
+        (Geometry("parallel", _even(46, half, start())), 1.5),
+        (Geometry("parallel", _golden(68, half, start())), 1.2),
+        (Geometry("parallel", _even(92, half, start())), 1.5),
+        (Geometry("parallel", _even(180, half, start())), 1.5),
+        (Geometry("fan-flat", _even(23, full, start())), 1.5),
+        (Geometry("fan-arc", _even(14, full, start()), source_distance=320), 0.6),
+        (Geometry("fan-arc", _even(36, 1.25 * half, start()), columns=400, pitch=0.7), 0.8),
+        (Geometry("fan-flat", _even(120, full, start()), columns=352, pitch=0.78, source_distance=660), 0.8),
     ]
 
 
@@ -82,19 +86,27 @@ class CtScans:
         self.bank, self.pool = ImageBank(train), pool
         self.geometries, self.shares = zip(*_geometries(), strict=True)
 
-    def images(self, batch: int) -> Tensor:
+    def _anatomy(self, batch: int) -> tuple[Tensor, Tensor]:
+        """Images, and where small lesions were put into them: from 0 to 1."""
         shape = (batch, 1, 1, 1)
         images = add_lesions(self.bank.draw(batch, upright=0.7, filling=0.2), 0.2)
-        images = add_lesions(images, 0.14, count=20, largest=0.035, share=0.5)
         images = images + (images - 0.56).clamp(min=0) * uniform(-0.25, 0.4, *shape)  # bone and contrast agent
-        images = torch.where(chance(0.1, *shape), shelled_objects(batch), images)
+        plain = torch.where(chance(0.1, *shape), shelled_objects(batch), images)
+        images = add_lesions(plain, 0.14, count=24, largest=0.035, share=0.7)
+        lesions = ((images - plain).abs() / VISIBLE_CONTRAST).clamp(max=1)
+        images = add_grain(add_metal(images, 0.15), 0.15)
         images = images * torch.where(chance(0.08, *shape), log_uniform(0.5, 1.8, *shape), uniform(0.98, 1.02, *shape))
-        return images * _circle(torch.where(chance(0.75, *shape), SIZE / 2 - 2, uniform(115, 160, *shape)))
+        return images * _circle(torch.where(chance(0.75, *shape), SIZE / 2 - 2, uniform(115, 160, *shape))), lesions
+
+    def images(self, batch: int) -> Tensor:
+        return self._anatomy(batch)[0]
 
     def scan(self, batch: int, setting: int) -> CtProblem:
-        photons = torch.where(chance(0.4, batch), log_uniform(4e3, 4e6, batch), math.inf)
-        projector = _projector(self.geometries[setting])
-        return measure(projector, self.images(batch), photons, uniform(0.8, 2, batch), mismatch=1)
+        photons = torch.where(chance(0.5, batch), log_uniform(4e3, 4e6, batch), math.inf)
+        images, lesions = self._anatomy(batch)
+        problem = measure(_projector(self.geometries[setting]), images, photons, uniform(0.8, 2, batch), mismatch=1)
+        problem.importance = 1 + LESION_IMPORTANCE * lesions
+        return problem
 
     def validation(self) -> dict[str, CtProblem]:
         truth, each = self.pool * _circle(SIZE / 2 - 2), torch.ones(len(self.pool))

@@ -13,7 +13,7 @@ from .sampler import Sampler, scalings
 LOWEST_LEVEL, HIGHEST_LEVEL = 0.002, 80.0
 EARLY_STEP_WEIGHT = 0.03
 SAMPLE_WEIGHT = 0.5
-LONE_SAMPLE_SHARE = 0.15  # of the steps that draw samples, when the batch is one image
+LONE_SAMPLE_SHARE = 0.3  # of the steps that draw samples, when the batch is one image
 
 
 def _levels(batch: int, mean: float, deviation: float) -> Tensor:
@@ -48,9 +48,10 @@ def consistency_loss(network: Callable[..., Tensor], images: Tensor, progress: T
     return ((_mean_square(difference) + 1e-12).sqrt() / (level - lower)).mean()
 
 
-def _log_error(images: Tensor, truth: Tensor) -> Tensor:
+def _log_error(images: Tensor, problem: Problem) -> Tensor:
     """Negative PSNR up to a constant, so that easy and hard scans count alike. Magnitude counts more than phase."""
-    error = _mean_square(images - truth)
+    truth = problem.truth
+    error = _mean_square((images - truth) * problem.importance**0.5)
     if truth.shape[1] == 2:
         magnitudes = [(x.square().sum(1, keepdim=True) + 1e-8).sqrt() for x in (images, truth)]
         error = 0.6 * error + 0.7 * _mean_square(magnitudes[0] - magnitudes[1])
@@ -62,7 +63,7 @@ def paper_loss(sampler: Sampler, problem: Problem) -> Tensor:
     position = torch.rand(len(problem.truth), 1, 1, 1)
     level = (HIGHEST_LEVEL ** (1 / 7) + position * (0.05 ** (1 / 7) - HIGHEST_LEVEL ** (1 / 7))) ** 7
     noisy = problem.truth + level * torch.randn_like(problem.truth)
-    return _log_error(sampler.denoise(problem, sampler.start(problem), noisy, level), problem.truth)
+    return _log_error(sampler.denoise(problem, sampler.start(problem), noisy, level), problem)
 
 
 def _crps(first: Tensor, second: Tensor) -> Tensor:
@@ -81,16 +82,9 @@ def sample_loss(first: Tensor, second: Tensor) -> Tensor:
 
 def chain_loss(sampler: Sampler, problem: Problem) -> Tensor:
     """The error of every evaluation's estimate, and the score of two samples for half of the batch."""
-
-    def error(images: Tensor) -> Tensor:
-        squared = _log_error(images, problem.truth)
-        if not sampler.recipe.absolute_share:
-            return squared
-        absolute = ((images - problem.truth).square() + 4e-6).sqrt().mean((1, 2, 3))
-        return squared.lerp(2 * absolute.log().mean(), sampler.recipe.absolute_share)
-
     states = sampler.chain(problem)
-    loss = error(states[-1].estimate) + EARLY_STEP_WEIGHT * sum(error(state.estimate) for state in states[1:-1])
+    *early, last = (_log_error(state.estimate, problem) for state in states[1:])
+    loss = last + EARLY_STEP_WEIGHT * sum(early)
     sampled = len(problem.truth) // 2 or int(random.random() < LONE_SAMPLE_SHARE)
     if not sampled:
         return loss

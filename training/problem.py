@@ -16,6 +16,7 @@ class Problem(ABC):
     truth: Tensor
     noise: Tensor  # [batch]: the noise level of one measurement
     density: Tensor  # [batch]: views or lines for each pixel across the image
+    importance: Tensor | float = 1  # the weight of each pixel's squared error in the loss
 
     @abstractmethod
     def solve(self, prior: Tensor, spread: Tensor, iterations: int) -> Tensor:

@@ -17,7 +17,6 @@ class Recipe:
     renoise: bool = False  # the paper's sampler: every evaluation starts from a noised image; the backbone is frozen
     through_hard_step: bool = True
     sample_level: float = 0.25  # noise on the estimate, in the evaluation that draws a sample
-    absolute_share: float = 0  # of the loss, on absolute error: it weighs soft tissue against bone edges
     adversarial: bool = False  # a GAN's generator: no estimate, and each sample is one evaluation on the hint
     start: str = ""  # the network that a first run starts from; by default the modality's consistency model
 
@@ -32,7 +31,7 @@ RECIPES = {
         "hint": Recipe("tv", (0.05,), 12, through_hard_step=False),
         "through": Recipe("tv", (0.05,), 12),
         "repeat-tv": Recipe("tv", _falling(4), 8),
-        "cosign": Recipe("least-squares", (0.2, 0.1, 0.07, 0.055, 0.045, 0.038, 0.033, 0.03), 8, absolute_share=0.25),
+        "cosign": Recipe("least-squares", (0.2, 0.1, 0.07, 0.055, 0.045, 0.038, 0.033, 0.03), 8),
         "unet": Recipe("backprojection", (0.2,), 12, through_hard_step=False, start="ct-cosign"),
     },
     "mri": {

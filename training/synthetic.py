@@ -1,4 +1,4 @@
-"""Synthetic anatomy: heads, phantoms and lesions, which the training images lack."""
+"""Synthetic anatomy: heads, phantoms, lesions and metal, which the training images lack."""
 
 import math
 
@@ -36,6 +36,21 @@ def add_lesions(images: Tensor, contrast: float, count: int = 4, largest: float 
     blobs = _inside(_depth(*_warped_grid(batch), count, (0.012, largest), 0.55), uniform(0.25, 0.7, batch, 1, 1, 1))
     heights = uniform(-contrast, contrast, batch, count, 1, 1) * chance(share, batch, 1, 1, 1)
     return (images + (blobs * heights).sum(1, keepdim=True) * (4 * images).clamp(max=1)).clamp(min=0)
+
+
+def add_metal(images: Tensor, share: float) -> Tensor:
+    """Leads and clips, in the body or in the air. Water is 0.5."""
+    batch = len(images)
+    specks = _inside(_depth(*_warped_grid(batch), 4, (0.006, 0.022), 0.65), uniform(0.15, 0.4, batch, 1, 1, 1))
+    heights = uniform(0.4, 2, batch, 4, 1, 1) * chance(share, batch, 1, 1, 1)
+    return images.maximum((specks * heights).amax(1, keepdim=True))
+
+
+def add_grain(images: Tensor, share: float) -> Tensor:
+    """The noise of a reference scan, which resampling has smoothed. A dense scan measures it, so it must be kept."""
+    shape = (len(images), 1, 1, 1)
+    deviation = log_uniform(0.004, 0.02, *shape) * chance(share, *shape)
+    return (images + deviation * torch.randn_like(images) * (4 * images).clamp(max=1)).clamp(min=0)
 
 
 def shelled_objects(batch: int) -> Tensor:

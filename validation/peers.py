@@ -234,17 +234,19 @@ def mri(folder: Path) -> None:
     print_table(HEADER, rows)
 
 
+def evaluation_seconds(path: Path, inputs: list[np.ndarray]) -> float:
+    """The difference of two lengths of run leaves out loading and planning."""
+    short, long = (best_time(partial(binding.run_network, path, inputs, runs), 15) for runs in (1, 7))
+    return (long - short) / 6
+
+
 def network(_: Path) -> None:
     def row(modality: str, channels: int, side: int) -> list[str]:
         path, inputs = MODELS / f"{modality}-cosign.onnx", network_inputs(channels, side)
-        short, long = (best_time(partial(binding.run_network, path, inputs, runs), 3) for runs in (2, 22))
-        session = onnxruntime.InferenceSession(path)
+        ours, session = evaluation_seconds(path, inputs), onnxruntime.InferenceSession(path)
         feed = {port.name: value for port, value in zip(session.get_inputs(), inputs, strict=True)}
-        return compare(
-            f"one evaluation, {modality}, {side}²: ONNX Runtime",
-            best_time(lambda: session.run(None, feed), 15),
-            (long - short) / 20,
-        )
+        theirs = best_time(lambda: session.run(None, feed), 90)
+        return compare(f"one evaluation, {modality}, {side}²: ONNX Runtime", theirs, ours)
 
     print_table(HEADER, [row("mri", 2, 256), row("ct", 1, 400)])
 
@@ -274,11 +276,10 @@ def limits(_: Path) -> None:
     fourier = 360 * 5 * 1280 * np.log2(1280) + 720 * 640 * 88 + (384 + 256) * 5 * 768 * np.log2(768)
     with FlopCounterMode(display=False) as counter:
         ControlNet(Backbone(2, WIDTHS))(*map(torch.tensor, inputs))
-    short, long = (best_time(partial(binding.run_network, path, inputs, runs), 3) for runs in (2, 22))
     sense = binding.Problem(binding.Scan(phantom("--modality", "mri", "--accel", 4)))
     solve = partial(sense.solve, np.zeros(sense.shape), np.full(sense.shape[:2], 0.1), 20)
     rates = {
-        "the network, counted as plain convolutions": 20 * counter.get_total_flops() / (long - short),
+        "the network, counted as plain convolutions": counter.get_total_flops() / evaluation_seconds(path, inputs),
         "Fourier FBP: its FFTs, and 88 a gridded point": 8 * fourier / best_time(data.fbp, 8),
         "fan back-projection: 4 a pixel and view": 4 * updates / best_time(Sinograms(*CT_SIZES[0], "fan-flat").fbp, 5),
         "projection: 4": 4 * updates / best_time(partial(problem.project, np.ones((8, *problem.shape), np.float32)), 5),

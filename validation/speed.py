@@ -6,6 +6,7 @@ python -m validation.speed [scaling] [rounds]
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from .common import (
@@ -18,7 +19,7 @@ from .common import (
     run_studies,
     subjects,
 )
-from .records import FULL, TASKS, split_file
+from .records import FULL, TASKS, calibration_file
 
 
 def scaling(folder: Path) -> None:
@@ -45,17 +46,11 @@ def rounds(folder: Path) -> None:
         full, sparse = FULL[modality].scan(subject), Protocol(modality, views=92, slices=None).scan(subject)
         one_recon = min(recon(sparse)[1]["seconds"] for _ in range(2))
 
-        def play(path: str, full: Path = full, modality: str = modality) -> dict:
-            options = [
-                "--calibration",
-                split_file(modality, "pool"),
-                "--target",
-                "psnr:99",
-                "--rule",
-                "max",
-                "--task",
-                TASKS[modality][0],
-            ]
+        scans = [replace(FULL[modality], slices=1).scan(path) for path in subjects(modality, "pool")[:30]]
+        calibration = calibration_file(f"{modality}-timing", modality, scans)
+        options = ("--calibration", calibration, "--target", "psnr:99", "--rule", "max", "--task", TASKS[modality][0])
+
+        def play(path: str, full: Path = full, options: tuple[object, ...] = options) -> dict:
             os.environ["CONRECON_CPU"] = path
             conrecon("acquire", full, *options, "-o", folder / "out", "--overwrite")
             del os.environ["CONRECON_CPU"]

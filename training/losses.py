@@ -13,7 +13,7 @@ from .sampler import Sampler, scalings
 LOWEST_LEVEL, HIGHEST_LEVEL = 0.002, 80.0
 EARLY_STEP_WEIGHT = 0.03
 SAMPLE_WEIGHT = 0.5
-LONE_SAMPLE_SHARE = 0.3  # of the steps that draw samples, when the batch is one image
+LONE_SAMPLE_SHARE = 0.25  # of the steps that draw samples, when the batch is one image
 
 
 def _levels(batch: int, mean: float, deviation: float) -> Tensor:

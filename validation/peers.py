@@ -133,9 +133,8 @@ def leap(data: Sinograms, *directions: str) -> float:
     model.set_volume(data.size, data.size, slices, 1, 1)
     model.set_projector("VD")
     rays, volume = np.ascontiguousarray(data.values.swapaxes(0, 1)), data.images.copy()
-    seconds = sum(best_time(partial(getattr(model, direction), rays, volume), 3) for direction in directions)
-    assert np.corrcoef(volume.ravel(), data.images.ravel())[0, 1] > 0.5
-    return seconds
+    assert np.corrcoef(model.backproject(rays, np.zeros_like(volume)).ravel(), volume.ravel())[0, 1] > 0.5
+    return sum(best_time(partial(getattr(model, direction), rays, volume), 3) for direction in directions)
 
 
 def gridrec(data: Sinograms) -> float:
